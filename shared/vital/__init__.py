@@ -1,0 +1,1 @@
+"""Teach two UR5e arms a task from a handful of demonstrations."""

@@ -1,0 +1,1 @@
+"""UR5e kinematics, timing, collision and the gripper's geometry."""

@@ -1,0 +1,1 @@
+"""Planning, retargeting, the safety supervisor and the rollout loop."""

@@ -1,0 +1,1 @@
+"""Augmentation, validation and the Ray job."""

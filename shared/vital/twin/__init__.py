@@ -1,0 +1,1 @@
+"""The PyBullet twin and the scripted operator."""

@@ -1,0 +1,1 @@
+"""What the commands do: record, generate, train, evaluate, learn and report."""

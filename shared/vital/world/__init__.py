@@ -1,0 +1,1 @@
+"""Cells, objects, tasks, goals and scenes."""
