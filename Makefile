@@ -1,0 +1,40 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+PEER_INSTALLED := .venv-peer/.installed
+EXTRAS = $(shell $(BIN)/python -c 'import tomllib; \
+	print(*tomllib.load(open("pyproject.toml", "rb"))["project"]["optional-dependencies"], sep=",")')
+
+.PHONY: install demo test bench bench-success
+
+install: $(INSTALLED)
+
+demo: install
+	$(BIN)/vital learn stacking
+
+test: install
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/pytest
+
+bench: install $(PEER_INSTALLED)
+	$(BIN)/python tests/benchmarks/speed.py
+
+bench-success: install
+	$(BIN)/python tests/benchmarks/success.py
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 is needed: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+
+$(INSTALLED): pyproject.toml constraints.txt | $(BIN)/pip
+	$(BIN)/pip install --constraint constraints.txt --editable '.[$(EXTRAS)]'
+	touch $@
+
+# robosuite needs NumPy 1, so it has an environment of its own.
+$(PEER_INSTALLED):
+	$(PYTHON) -m venv .venv-peer
+	.venv-peer/bin/pip install robosuite==1.5.2 mujoco==3.3.0 numpy==1.26.4
+	touch $@
