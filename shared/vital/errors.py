@@ -1,7 +1,9 @@
 """The one error that users see, as a message without a traceback."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
+from pathlib import Path
 
 
 class VitalError(Exception):
@@ -14,3 +16,18 @@ def unknown_name(kind: str, name: str, valid: Iterable[str]) -> str:
     if close := get_close_matches(name, names, n=1):
         return f"unknown {kind} {name!r}; did you mean {close[0]!r}?"
     return f"unknown {kind} {name!r}; " + (f"use one of: {', '.join(names)}" if names else "there are none")
+
+
+@contextmanager
+def damaged_as(kind: str, path: Path, *errors: type[Exception]) -> Iterator[None]:
+    """Report what goes wrong in reading a stored file as damage to that file."""
+    try:
+        yield
+    except (OSError, ValueError, KeyError, TypeError, *errors) as error:
+        cause = str(error).strip().partition("\n")[0][:120] or type(error).__name__
+        raise VitalError(f"{path}: this {kind} is damaged ({cause}); restore it, or remove it with `vital remove`") from error
+
+
+def require_version(path: Path, found: object, known: int) -> None:
+    if found != known:
+        raise VitalError(f"{path}: format version {found} is not one that this VITAL reads ({known}); upgrade VITAL")

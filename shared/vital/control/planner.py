@@ -1,0 +1,235 @@
+"""The search for the next routine: which object, arm, grasp and spot, such that every motion in it passes the screen.
+
+The search for one scene is a generator that yields its questions. `solve` runs many side by side and answers their
+questions in batches, so the same code plans one live step or a whole chunk of generated episodes.
+"""
+
+from collections import Counter
+from collections.abc import Generator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
+
+import numpy as np
+
+from vital.control import agenda, targets
+from vital.control.agenda import Finished
+from vital.control.attempts import Attempt, Park, Probe, Propose, attempt, park, probe
+from vital.control.grasps import Hold, Repertoire
+from vital.control.motion import Motion, finger_gaps
+from vital.control.skills import Move
+from vital.geometry.poses import Array, invert
+from vital.world.conditions import Condition, Held
+from vital.world.task import Task
+
+T = TypeVar("T")
+Search = Generator[Probe | Attempt | Park, Any, T]
+
+AT_HOME = 0.35  # rad from every home joint
+_LEVEL = np.cos(np.radians(30))
+_PARKS = ((0.15, 0.0), (0.3, 0.05), (0.1, 0.15), (0.0, 0.0), (0.45, 0.0), (0.2, 0.2), (0.05, 0.05))
+
+
+@dataclass(frozen=True)
+class State:
+    """The cell as the planner knows or predicts it."""
+
+    poses: dict[str, Array]
+    joints: Array  # (arms, 6)
+    widths: tuple[float, ...]
+    holds: tuple[Hold | None, ...]
+    finished: Finished
+    moves_done: int = 0  # toward the condition in hand
+
+
+@dataclass(frozen=True)
+class Planned:
+    motion: Motion
+    after: State
+    reaches: Condition | None = None
+
+
+@dataclass(frozen=True)
+class _Effort:
+    tries: int  # candidates for one subtask
+    branches: int  # of those that pass, how many are followed up
+    lifts: tuple[float, ...]
+
+
+_EFFORTS = (_Effort(3, 1, (0.0,)), _Effort(10, 2, (0.0, 0.12)), _Effort(24, 4, (0.0, 0.08, 0.2)))
+
+
+@dataclass
+class Planner:
+    repertoire: Repertoire
+    rng: np.random.Generator | None = None  # given, it varies the choices; otherwise the cheapest come first
+    budget: int = 1500  # motions that one planner may try
+    refusals: Counter[str] = field(default_factory=Counter)
+
+    @property
+    def task(self) -> Task:
+        return self.repertoire.task
+
+    @property
+    def reason(self) -> str:
+        """The commonest reason why candidates were refused."""
+        return self.refusals.most_common(1)[0][0] if self.refusals else "unreachable"
+
+    def routine(self, state: State) -> Search[list[Planned] | None]:
+        """Motions until the hand is empty and home again, or has done its work. Empty if the task is complete."""
+        for arm, hold in enumerate(state.holds):
+            if hold is None and np.abs(state.joints[arm] - self.task.cell.home[arm]).max() > AT_HOME:
+                if parked := (yield from self._park(state, arm)):
+                    return parked
+        if not (conditions := self._next(state)):
+            return []
+        carrier = [arm for arm, hold in enumerate(state.holds) if hold and hold.role == conditions[0].subject]
+        for effort in _EFFORTS:
+            search = self._carry(state, carrier[0], effort) if carrier else self._fetch(state, conditions, effort)
+            if found := (yield from search):
+                return found
+        return None
+
+    def episode(self, state: State) -> Search[list[Planned] | None]:
+        """Routines until the task is complete, each planned from where the last is predicted to end."""
+        planned: list[Planned] = []
+        while routine := (yield from self.routine(state)):
+            planned += routine
+            state = routine[-1].after
+        return None if routine is None else planned
+
+    def _next(self, state: State) -> list[Condition]:
+        return agenda.next_conditions(self.task, state.finished, [hold.role for hold in state.holds if hold])
+
+    def _fetch(self, state: State, conditions: list[Condition], effort: _Effort) -> Search[list[Planned] | None]:
+        unique = {(c.subject, g.routine.subtask): g for c in conditions for g in self.repertoire.grasps_for(c)}
+        free = [arm for arm, hold in enumerate(state.holds) if hold is None]
+        options = [(role, grasps, arm) for (role, _), grasps in unique.items() for arm in free if len(grasps.widths)]
+        if not options:
+            self.refusals["no_grasp_fits"] += 1
+            return None
+        counts = [len(grasps.widths) for _, grasps, _ in options]
+        tools = np.concatenate([state.poses[role] @ grasps.object_from_tcp for role, grasps, _ in options])
+        costs = yield Probe(np.repeat([arm for _, _, arm in options], counts), state.joints, tools)
+        by_option = np.split(self._vary(costs), np.cumsum(counts[:-1], dtype=int))
+        for choice in self._ranked(self._vary(np.array([c.min() for c in by_option]), 1.0)):
+            role, grasps, arm = options[choice]
+            anchors = state.poses[role] @ grasps.object_from_grasp
+            branches = effort.branches
+            # An object that lies otherwise than it was shown has no demonstrated grasp.
+            for i in self._ranked(np.where(anchors[:, 2, 2] > _LEVEL, by_option[choice], np.inf))[: effort.tries]:
+                in_hand = invert(grasps.object_from_tcp[i])
+                hold = Hold(role, grasps.routine, grasps.object_from_grasp[i], in_hand, float(grasps.widths[i]))
+                subtask, tool = grasps.routine.subtask, grasps.grasp_from_tcp[i]
+                grasp = Attempt("grasp", subtask, arm, state.joints, state.poses, hold, anchors[i], tool, 0.0)
+                if motion := (yield from self._try(grasp, effort)):
+                    step = self._after(state, grasp, motion, None)
+                    if (rest := (yield from self._carry(step.after, arm, effort))) is not None:
+                        return [step, *rest]
+                    if not (branches := branches - 1):
+                        break
+        return None
+
+    def _carry(self, state: State, arm: int, effort: _Effort) -> Search[list[Planned] | None]:
+        hold = state.holds[arm]
+        if hold is None:
+            return (yield from self._park(state, arm))
+        conditions = [condition for condition in self._next(state) if condition.subject == hold.role]
+        for condition in conditions:
+            for use in self.repertoire.uses(hold.routine, condition):
+                moves = use.moves[state.moves_done :]
+                if moves and (found := (yield from self._move(state, arm, hold, condition, moves[0], effort))):
+                    return found
+        return None if conditions else []
+
+    def _move(
+        self, state: State, arm: int, hold: Hold, condition: Condition, move: Move, effort: _Effort
+    ) -> Search[list[Planned] | None]:
+        object_from_moving = targets.moving_frame(self.task, hold, condition, move)
+        moving_from_tcp = invert(hold.tcp_from_object @ object_from_moving)
+        sharing = [c for c in self.task.goal.conditions if c.anchor and c.anchor == condition.anchor]
+        crowded = any(c.subject != hold.role and c not in state.finished for c in sharing)
+        anchors, costs = targets.anchors(self.task, state.poses, condition, move, object_from_moving, crowded=crowded)
+        costs += yield Probe(np.full(len(anchors), arm), state.joints, anchors @ moving_from_tcp)
+        branches = effort.branches
+        for i in self._ranked(self._vary(costs))[: effort.tries]:
+            asked = Attempt(move.event, move.subtask, arm, state.joints, state.poses, hold, anchors[i], moving_from_tcp, 0)
+            if motion := (yield from self._try(asked, effort)):
+                step = self._after(state, asked, motion, None if move.via else condition)
+                if (rest := (yield from self._carry(step.after, arm, effort))) is not None:
+                    return [step, *rest]
+                if not (branches := branches - 1):
+                    break
+        return None
+
+    def _park(self, state: State, arm: int) -> Search[list[Planned] | None]:
+        for rise, back in _PARKS:
+            if motion := (yield from self._ask(Park(arm, state.joints, state.widths[arm], state.poses, rise, back))):
+                return [Planned(motion, replace(state, joints=_moved(state.joints, motion)))]
+        return None
+
+    def _try(self, asked: Attempt, effort: _Effort) -> Search[Motion | None]:
+        for lift in effort.lifts:
+            if motion := (yield from self._ask(replace(asked, lift=lift))):
+                return motion
+        return None
+
+    def _ask(self, question: Attempt | Park) -> Search[Motion | None]:
+        if self.refusals.total() >= self.budget:
+            return None
+        answer: Motion | str = yield question
+        if isinstance(answer, str):
+            self.refusals[answer] += 1
+            return None
+        return answer
+
+    def _after(self, state: State, asked: Attempt, motion: Motion, reaches: Condition | None) -> Planned:
+        arm, hold, released = asked.arm, asked.hold, asked.event == "release"
+        holds, widths = list(state.holds), list(state.widths)
+        holds[arm], widths[arm] = None if released else hold, finger_gaps(asked.event, hold.width)[1]
+        poses = asked.placed if released else state.poses | {hold.role: motion.end @ hold.tcp_from_object}
+        finished = state.finished | {reaches} if reaches else state.finished
+        moves_done = 0 if reaches or asked.event == "grasp" else state.moves_done + 1
+        after = State(poses, _moved(state.joints, motion), tuple(widths), tuple(holds), finished, moves_done)
+        if not released and (held := Held(object=hold.role)) in self._next(after):
+            after = replace(after, finished=finished | {held})
+        return Planned(motion, after, reaches)
+
+    def _vary(self, costs: Array, spread: float = 0.4) -> Array:
+        return costs if self.rng is None else costs + self.rng.normal(0, spread, len(costs))
+
+    def _ranked(self, costs: Array) -> list[int]:
+        order = np.argsort(costs, kind="stable")
+        ranked: list[int] = order[np.isfinite(costs[order])].tolist()
+        if not ranked:
+            self.refusals["unreachable"] += 1
+        return ranked
+
+
+def _moved(joints: Array, motion: Motion) -> Array:
+    joints = joints.copy()
+    joints[motion.arm] = motion.joints[-1]
+    return joints
+
+
+def solve(task: Task, propose: Propose, searches: Sequence[Search[T]]) -> list[T]:
+    """Run searches to their ends, always answering the largest group of like questions."""
+    results: dict[int, T] = {}
+    waiting: dict[type, dict[int, Any]] = {Probe: {}, Park: {}, Attempt: {}}
+    answers: dict[int, Any] = dict.fromkeys(range(len(searches)))
+    while True:
+        for i, answer in answers.items():
+            try:
+                question = searches[i].send(answer)
+                waiting[type(question)][i] = question
+            except StopIteration as end:
+                results[i] = end.value
+        kind = max(waiting, key=lambda kind: len(waiting[kind]))
+        batch, waiting[kind] = waiting[kind], {}
+        if not (questions := list(batch.values())):
+            return [results[i] for i in range(len(searches))]
+        replies: Sequence[Any]
+        if kind is Probe:
+            replies = probe(task.cell, questions)
+        else:
+            replies = park(task, questions) if kind is Park else attempt(task, propose, questions)
+        answers = dict(zip(batch, replies, strict=True))

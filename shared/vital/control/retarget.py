@@ -1,0 +1,77 @@
+"""Retargeting: from an operator's hands and buttons, at 30 Hz, to commands within the robot's limits."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from vital.arm import gripper, kinematics
+from vital.arm.timing import TICK
+from vital.geometry.poses import Array, invert, transform
+from vital.world.shape import nearest_object
+from vital.world.state import Command, Observation
+from vital.world.task import Task
+
+TICKS_PER_FRAME = 2
+FRAME = TICKS_PER_FRAME * TICK
+SCALE = 1.25  # robot metres per hand metre
+
+_GAIN = 20.0  # 1/s, on the joints' lag
+_CLEAR = 0.10  # m from a release, after which the fingers open all the way
+
+
+@dataclass(frozen=True)
+class Hands:
+    """One frame of an operator's input."""
+
+    poses: Array  # (arms, 4, 4), in axes parallel to the cell's
+    grip: Array  # (arms,) pressed in this frame: close if open, open if closed
+    mark: Array  # (arms,) pressed in this frame
+
+
+class Retargeter:
+    """Motion is relative to where the hands and the tools were at the first frame, so starting moves nothing."""
+
+    def __init__(self, task: Task, observation: Observation, hands: Hands) -> None:
+        self._task, self._hands = task, hands.poses
+        self._tools = np.array([task.cell.tcp(arm, joints) for arm, joints in enumerate(observation.joints)])
+        self._base_from_world = invert(task.cell.bases)
+        self._joints = self._wanted = observation.joints
+        self._velocity = np.zeros_like(self._joints)
+        self._widths = np.full(len(self._joints), gripper.STROKE)
+        self._forces = np.full(len(self._joints), gripper.MIN_FORCE)
+        self._released_at = self._tools[:, :3, 3].copy()
+        self.closed = np.zeros(len(self._joints), bool)
+
+    def command(self, observation: Observation, hands: Hands) -> Command:
+        turn = hands.poses[:, :3, :3] @ self._hands[:, :3, :3].swapaxes(1, 2)
+        shift = SCALE * (hands.poses - self._hands)[:, :3, 3]
+        tools = transform(self._tools[:, :3, 3] + shift, turn @ self._tools[:, :3, :3])
+        for arm, tool in enumerate(tools):
+            self._work_gripper(arm, tool[:3, 3], observation, pressed=hands.grip[arm])
+        solved, reached = kinematics.inverse(self._base_from_world @ tools, self._wanted, gripper.TOOL_LENGTH)
+        # Out of reach, an arm waits at the last pose that was not.
+        previous, self._wanted = self._wanted, np.where(reached[:, None], solved, self._wanted)
+        pace = (self._wanted - previous) / FRAME
+        joints = np.array([self._track(previous + pace * TICK * i, pace) for i in range(TICKS_PER_FRAME)])
+        return Command(joints, np.tile(self._widths, (TICKS_PER_FRAME, 1)), self._forces.copy())
+
+    def _work_gripper(self, arm: int, position: Array, observation: Observation, *, pressed: bool) -> None:
+        self.closed[arm] ^= pressed
+        if pressed and self.closed[arm]:
+            role = nearest_object(self._task.shapes, observation.poses, position)
+            self._widths[arm], self._forces[arm] = 0.0, self._task.objects[role].object.grip_force
+        elif pressed:
+            self._widths[arm] = gripper.opening(observation.widths[arm], gripper.RELEASE_GAP)
+            self._released_at[arm] = position
+        elif not self.closed[arm] and np.linalg.norm(position - self._released_at[arm]) > _CLEAR:
+            self._widths[arm] = gripper.STROKE
+
+    def _track(self, target: Array, pace: Array) -> Array:
+        limits = self._task.cell.limits
+        speed, acceleration = 0.95 * limits.joint_speed, 0.9 * limits.joint_acceleration
+        lag = target - self._joints
+        catching_up = np.sign(lag) * np.minimum(_GAIN * np.abs(lag), np.sqrt(acceleration * np.abs(lag)))
+        change = np.clip(pace + catching_up, -speed, speed) - self._velocity
+        self._velocity = self._velocity + np.clip(change, -acceleration * TICK, acceleration * TICK)
+        self._joints = self._joints + self._velocity * TICK
+        return self._joints

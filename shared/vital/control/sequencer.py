@@ -1,0 +1,62 @@
+"""The high-level state machine: from what is observed, the next motion. It keeps no count of steps done."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from vital.control import agenda
+from vital.control.agenda import Finished
+from vital.control.attempts import Propose
+from vital.control.grasps import Hold, Repertoire
+from vital.control.motion import Motion
+from vital.control.planner import Planner, State, solve
+from vital.geometry.poses import invert
+from vital.world.conditions import Struck
+from vital.world.shape import nearest_object
+from vital.world.state import Facts, Observation
+
+_SPARE_GRASPS = 2  # beyond one for each condition; then it gives up
+
+
+@dataclass(frozen=True)
+class Memory:
+    """What cannot be seen by looking."""
+
+    history: Finished = frozenset()  # strikes made, and stages that the objects have since left
+    moves_done: int = 0  # marks passed on the way to the condition in hand
+    grasps: int = 0
+    gave_up: str | None = None
+
+
+def next_motion(
+    repertoire: Repertoire,
+    propose: Propose,
+    observation: Observation,
+    memory: Memory,
+    rng: np.random.Generator | None = None,
+) -> tuple[Motion | None, Memory]:
+    """The first motion of the first routine that passes the screen; None when done or stuck."""
+    task = repertoire.task
+    holds = tuple(_hold(repertoire, observation, arm) for arm in range(len(observation.joints)))
+    in_hand = frozenset(hold.role for hold in holds if hold)
+    finished, history = agenda.finished_in(task, Facts(observation.poses, gripped=in_hand), memory.history)
+    moves_done = memory.moves_done if in_hand else 0
+    state = State(observation.poses, observation.joints, tuple(observation.widths), holds, finished, moves_done)
+    (routine,) = solve(task, propose, [Planner(repertoire, rng).routine(state)])
+    if not routine:
+        return None, replace(memory, gave_up="no_plan" if routine is None else None)
+    step = routine[0]
+    grasps = memory.grasps + (step.motion.event == "grasp")
+    if grasps > agenda.most_actions(task) + _SPARE_GRASPS:
+        return None, replace(memory, gave_up="out_of_retries")
+    if isinstance(step.reaches, Struck):
+        history |= {step.reaches}
+    return step.motion, Memory(history, step.after.moves_done, grasps)
+
+
+def _hold(repertoire: Repertoire, observation: Observation, arm: int) -> Hold | None:
+    if not observation.holding[arm]:
+        return None
+    world_from_tcp = repertoire.task.cell.tcp(arm, observation.joints[arm])
+    role = nearest_object(repertoire.task.shapes, observation.poses, world_from_tcp[:3, 3])
+    return repertoire.recognise(role, invert(world_from_tcp) @ observation.poses[role], float(observation.widths[arm]))

@@ -1,0 +1,74 @@
+"""The work on one chunk of a dataset. A chunk has its own seed and world, so any worker gives the same result."""
+
+from functools import lru_cache
+
+import numpy as np
+
+from vital.arm import gripper
+from vital.control import agenda
+from vital.control.grasps import Repertoire
+from vital.control.motion import command_for
+from vital.control.planner import Planner, State, solve
+from vital.control.skills import Skills
+from vital.generate.augment import Augmenter
+from vital.generate.lessons import Lessons
+from vital.generate.validate import Candidate, validate
+from vital.twin.floating import FloatingTwin
+from vital.twin.full import Twin
+from vital.twin.trial import run_trial
+from vital.world.scenes import Purpose, draw_scene, stream
+from vital.world.state import Command, Facts, Scene
+from vital.world.task import Task, task_from_text
+
+CHUNK = 100  # scenes
+_START_SPREAD = 0.2  # rad around the home joints
+_BUDGET = 120  # refused motions, after which a scene is not worth more work
+
+
+def augment_chunk(task_text: str, lessons: Lessons, seed: int, index: int) -> list[Candidate | str]:
+    """For each scene of the chunk, an episode that passes the screen, or the reason why none was found."""
+    task, rng = task_from_text(task_text), stream(Purpose.GENERATION, seed, index)
+    repertoire = repertoire_of(task_text, lessons.skills)
+    scenes = [_varied_start(draw_scene(task, rng), rng) for _ in range(CHUNK)]
+    planners = [Planner(repertoire, rng, _BUDGET) for _ in scenes]
+    searches = [planner.episode(_initial(task, scene)) for planner, scene in zip(planners, scenes, strict=True)]
+    plans = solve(task, Augmenter(lessons.traces, rng), searches)
+    return [
+        Candidate(scene, [step.motion for step in plan]) if plan else planner.reason if plan is None else "already_done"
+        for scene, plan, planner in zip(scenes, plans, planners, strict=True)
+    ]
+
+
+def validate_chunk(task_text: str, candidates: list[Candidate | str]) -> list[Candidate | str]:
+    """The same list, with each episode that physics rejects replaced by the reason."""
+    with FloatingTwin(task_from_text(task_text)) as twin:
+        return [entry if isinstance(entry, str) else validate(twin, entry) or entry for entry in candidates]
+
+
+def audit(task_text: str, candidates: list[Candidate]) -> list[str | None]:
+    """Run accepted episodes, open loop, in the full twin. Gives each one's cause of failure, or None."""
+    return [replay(task_from_text(task_text), candidate) for candidate in candidates]
+
+
+def replay(task: Task, candidate: Candidate) -> str | None:
+    commands = [Command.rest(candidate.scene.joints)]
+    for motion in candidate.motions:
+        commands.append(command_for(task, motion, commands[-1]))
+    queue = iter(commands)
+    with Twin(task, candidate.scene) as twin:
+        return run_trial(twin, lambda _: next(queue, None))
+
+
+@lru_cache(maxsize=4)
+def repertoire_of(task_text: str, skills: Skills) -> Repertoire:
+    return Repertoire(task_from_text(task_text), skills)
+
+
+def _varied_start(scene: Scene, rng: np.random.Generator) -> Scene:
+    return Scene(scene.poses, scene.joints + rng.uniform(-_START_SPREAD, _START_SPREAD, scene.joints.shape))
+
+
+def _initial(task: Task, scene: Scene) -> State:
+    arms = len(scene.joints)
+    finished, _ = agenda.finished_in(task, Facts(scene.poses), frozenset())
+    return State(scene.poses, scene.joints, (gripper.STROKE,) * arms, (None,) * arms, finished)

@@ -1,0 +1,92 @@
+"""Rigid transforms as (..., 4, 4) matrices named `a_from_b`, and poses as (..., 7): x, y, z, qx, qy, qz, qw."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.spatial.transform import Rotation
+
+Array = NDArray[Any]
+
+IDENTITY = np.eye(4)
+UP = np.array([0.0, 0.0, 1.0])
+
+
+def transform(position: ArrayLike = (0.0, 0.0, 0.0), rotation: Array = IDENTITY[:3, :3]) -> Array:
+    """Positions (..., 3) and rotation matrices (..., 3, 3), broadcast together."""
+    position = np.asarray(position)
+    result = np.zeros((*np.broadcast_shapes(position.shape[:-1], rotation.shape[:-2]), 4, 4))
+    result[..., :3, :3] = rotation
+    result[..., :3, 3] = position
+    result[..., 3, 3] = 1.0
+    return result
+
+
+def invert(a_from_b: Array) -> Array:
+    return np.linalg.inv(a_from_b)
+
+
+def apply(a_from_b: Array, points: Array) -> Array:
+    """Points (n, 3) or one point (3,) in frame b, expressed in the one frame a."""
+    result: Array = points @ a_from_b[:3, :3].T + a_from_b[:3, 3]
+    return result
+
+
+def about_z(angles: ArrayLike) -> Array:
+    """Transforms (..., 4, 4) that turn about the z axis."""
+    return transform(rotation=rotation_exp(np.multiply.outer(angles, UP)))
+
+
+def from_rpy_deg(position: ArrayLike, rpy_deg: ArrayLike) -> Array:
+    """Roll, pitch and yaw about the fixed x, y and z axes, in that order."""
+    return transform(position, Rotation.from_euler("xyz", np.asarray(rpy_deg, float), degrees=True).as_matrix())
+
+
+def rotation_exp(vectors: Array) -> Array:
+    """Rotation vectors (..., 3) to matrices (..., 3, 3)."""
+    return Rotation.from_rotvec(vectors.reshape(-1, 3)).as_matrix().reshape(*vectors.shape, 3)
+
+
+def rotation_log(rotations: Array) -> Array:
+    """Rotation matrices (..., 3, 3) to the shortest rotation vectors (..., 3)."""
+    return _rotations(rotations).as_rotvec().reshape(rotations.shape[:-1])
+
+
+def rotation_angle(a: Array, b: Array) -> Array:
+    """The angle between the rotations of two transforms or matrices."""
+    trace = np.einsum("...ij,...ij->...", a[..., :3, :3], b[..., :3, :3])
+    angle: Array = np.arccos(np.clip((trace - 1) / 2, -1, 1))
+    return angle
+
+
+def tilt(world_from_body: Array) -> float:
+    """The angle between a body's z axis and the vertical."""
+    return float(np.arccos(max(-1.0, min(1.0, world_from_body[2, 2]))))
+
+
+def to_pose(transforms: Array) -> Array:
+    quaternions = _rotations(transforms[..., :3, :3]).as_quat(canonical=True)
+    return np.concatenate([transforms[..., :3, 3], quaternions.reshape(*transforms.shape[:-2], 4)], axis=-1)
+
+
+def from_pose(poses: ArrayLike) -> Array:
+    poses = np.asarray(poses, float)
+    rotations = Rotation.from_quat(poses[..., 3:].reshape(-1, 4)).as_matrix()
+    return transform(poses[..., :3], rotations.reshape(*poses.shape[:-1], 3, 3))
+
+
+def mean_transform(transforms: Array) -> Array:
+    """The mean of transforms (n, 4, 4)."""
+    return transform(transforms[:, :3, 3].mean(0), _rotations(transforms[:, :3, :3]).mean().as_matrix())
+
+
+def frame_along(z_axis: Array, x_hint: Array) -> Array:
+    """The rotation whose z is `z_axis` and whose x is as near to `x_hint` as it can be."""
+    z = z_axis / np.sqrt(z_axis @ z_axis)
+    x = x_hint - (x_hint @ z) * z
+    x = x / np.sqrt(x @ x)
+    return np.array([x, z[[1, 2, 0]] * x[[2, 0, 1]] - z[[2, 0, 1]] * x[[1, 2, 0]], z]).T
+
+
+def _rotations(matrices: Array) -> Any:
+    return Rotation.from_matrix(matrices.reshape(-1, 3, 3), assume_valid=True)

@@ -1,0 +1,69 @@
+"""A cell: where the arms are mounted and what stands fixed around them. The table's top is the plane z = 0."""
+
+from functools import cached_property
+from typing import Annotated, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from vital.arm import gripper, kinematics
+from vital.arm.collision import Prisms
+from vital.geometry.poses import Array, from_rpy_deg
+from vital.world.parts import Angles, Name, Part, Solid, Vector
+from vital.world.spec import Spec
+
+MIN_DEXTERITY = 0.12
+
+
+class Arm(Spec):
+    position: Vector
+    rpy_deg: Angles = (0.0, 0.0, 0.0)
+    home_deg: tuple[float, float, float, float, float, float]
+
+    @model_validator(mode="after")
+    def _usable_home(self) -> Self:
+        home = np.radians(self.home_deg)
+        if (np.abs(home) >= kinematics.JOINT_LIMITS).any():
+            raise ValueError("home_deg is past a joint's limit (±360°, the elbow ±180°)")
+        if kinematics.dexterity(home) < 2 * MIN_DEXTERITY:
+            raise ValueError("home_deg is too near a singularity; bend the elbow and the second wrist (in degrees)")
+        return self
+
+
+class Limits(Spec):
+    joint_speed: Annotated[float, Field(ge=0.1, le=kinematics.MAX_JOINT_SPEED)] = 3.0  # rad/s
+    joint_acceleration: Annotated[float, Field(ge=0.5, le=40)] = 20.0  # rad/s²
+
+
+class Cell(Spec):
+    name: Name
+    arms: Annotated[dict[Name, Arm], Field(min_length=1, max_length=2)]
+    obstacles: Annotated[dict[Name, Part], Field(max_length=64)] = Field(default_factory=dict)
+    limits: Limits = Limits()
+
+    @cached_property
+    def bases(self) -> Array:
+        """world_from_base (arms, 4, 4)."""
+        return np.array([from_rpy_deg(arm.position, arm.rpy_deg) for arm in self.arms.values()])
+
+    @cached_property
+    def home(self) -> Array:
+        """Joints (arms, 6)."""
+        return np.radians([arm.home_deg for arm in self.arms.values()])
+
+    @cached_property
+    def solids(self) -> list[Solid]:
+        return [solid for part in self.obstacles.values() for solid in part.solids()]
+
+    @cached_property
+    def prisms(self) -> Prisms:
+        return prisms_of(self.solids)
+
+    def tcp(self, arm: int, joints: Array) -> Array:
+        """world_from_tcp (..., 4, 4) of one arm at joints (..., 6)."""
+        return kinematics.forward(self.bases[arm], joints, gripper.TOOL_LENGTH)
+
+
+def prisms_of(solids: list[Solid]) -> Prisms:
+    frames = np.array([solid.frame for solid in solids]).reshape(-1, 4, 4)
+    return Prisms(frames, np.array([solid.prism for solid in solids], float).reshape(-1, 5))

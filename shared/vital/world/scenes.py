@@ -1,0 +1,58 @@
+"""Drawing scenes. Each purpose has a random stream of its own, so evaluation never meets a training scene."""
+
+from enum import IntEnum
+from itertools import combinations
+
+import numpy as np
+
+from vital.errors import VitalError
+from vital.geometry.poses import Array, about_z
+from vital.world.shape import Shape
+from vital.world.state import Scene
+from vital.world.task import Task
+
+MIN_GAP = 0.08
+_DRAWS, _ROUNDS = 16, 400
+_DIRECTIONS = about_z(np.radians(np.arange(180)))[:, :2, 0]
+
+
+class Purpose(IntEnum):
+    DEMONSTRATION = 1
+    GENERATION = 2
+    EVALUATION = 3
+    CHECK = 4
+
+
+def stream(purpose: Purpose, seed: int, index: int) -> np.random.Generator:
+    return np.random.default_rng([purpose, index, seed])
+
+
+def draw_scene(task: Task, rng: np.random.Generator) -> Scene:
+    """Every object uniform over its region. A scene is drawn again only if two footprints are under 8 cm apart."""
+    regions = [role.region for role in task.objects.values()]
+    shapes = list(task.shapes.values())
+    middle = np.array([(*r.center, np.radians(sum(r.yaw_deg)) / 2) for r in regions])
+    spread = np.array([(*r.spread, np.radians(r.yaw_deg[1] - r.yaw_deg[0]) / 2) for r in regions])
+    heights = [region.height + shape.half[2] for region, shape in zip(regions, shapes, strict=True)]
+    for _ in range(_ROUNDS):
+        draws = middle + spread * rng.uniform(-1, 1, (_DRAWS, *middle.shape))
+        frames = about_z(draws[..., 2])
+        frames[..., :2, 3], frames[..., 2, 3] = draws[..., :2], heights
+        for poses in frames:
+            if all(_apart(a, b) for a, b in combinations(zip(shapes, poses, strict=True), 2)):
+                return Scene(dict(zip(task.objects, poses, strict=True)), task.cell.home)
+    raise VitalError("the regions leave no room to put the objects 8 cm apart; widen them or move them apart")
+
+
+def _apart(a: tuple[Shape, Array], b: tuple[Shape, Array]) -> bool:
+    distance = float(np.hypot(*(a[1][:2, 3] - b[1][:2, 3])))
+    if distance - a[0].radius - b[0].radius >= MIN_GAP:
+        return True
+    return not (a[0].round and b[0].round) and footprint_gap(a, b) >= MIN_GAP
+
+
+def footprint_gap(a: tuple[Shape, Array], b: tuple[Shape, Array]) -> float:
+    """The distance between two outlines: the widest gap between their shadows along any direction."""
+    directions = np.concatenate([_DIRECTIONS, a[1][:2, :2].T, b[1][:2, :2].T])
+    first, second = ((shape.corners @ pose[:2, :3].T + pose[:2, 3]) @ directions.T for shape, pose in (a, b))
+    return float(np.maximum(first.min(axis=0) - second.max(axis=0), second.min(axis=0) - first.max(axis=0)).max())
