@@ -25,7 +25,9 @@ def damaged_as(kind: str, path: Path, *errors: type[Exception]) -> Iterator[None
         yield
     except (OSError, ValueError, KeyError, TypeError, *errors) as error:
         cause = str(error).strip().partition("\n")[0][:120] or type(error).__name__
-        raise VitalError(f"{path}: this {kind} is damaged ({cause}); restore it, or remove it with `vital remove`") from error
+        raise VitalError(
+            f"{path}: this {kind} is damaged ({cause}); restore it, or remove it with `vital remove`"
+        ) from error
 
 
 def require_version(path: Path, found: object, known: int) -> None:

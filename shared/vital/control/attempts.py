@@ -111,8 +111,11 @@ def attempt(task: Task, propose: Propose, attempts: list[Attempt]) -> list[Motio
 
     speeds = _scaled(cell, joints, frames, paths.speeds)
     return [
-        reason or Motion(a.event, a.arm, q, v, a.subtask, a.hold.role, a.hold.width, a.anchor, a.moving_from_tcp, pace, end)
-        for a, reason, q, v, pace, end in zip(attempts, reasons, joints, speeds, paths.speeds, anchors @ tcp[:, -1], strict=True)
+        reason
+        or Motion(a.event, a.arm, q, v, a.subtask, a.hold.role, a.hold.width, a.anchor, a.moving_from_tcp, pace, end)
+        for a, reason, q, v, pace, end in zip(
+            attempts, reasons, joints, speeds, paths.speeds, anchors @ tcp[:, -1], strict=True
+        )
     ]
 
 
@@ -153,7 +156,15 @@ def _legs(a: Attempt, path: Array, from_event: Array) -> tuple[Leg, Leg]:
     cut, released = EVENT + 1, a.event == "release"
     return (
         Leg(a.arm, path[:cut], a.joints, before, a.poses, None if a.event == "grasp" else carried, from_event[:cut]),
-        Leg(a.arm, path[cut:], a.joints, after, a.placed if released else a.poses, None if released else carried, from_event[cut:]),
+        Leg(
+            a.arm,
+            path[cut:],
+            a.joints,
+            after,
+            a.placed if released else a.poses,
+            None if released else carried,
+            from_event[cut:],
+        ),
     )
 
 

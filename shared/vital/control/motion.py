@@ -56,7 +56,10 @@ def command_for(task: Task, motion: Motion, previous: Command) -> Command:
     gaps = finger_gaps(motion.event, motion.width)
     wait = 0 if gaps[0] == gaps[1] else int((abs(gaps[0] - gaps[1]) / gripper.SPEED + _SETTLE) / timing.TICK)
     path = np.concatenate([before, before[-1:].repeat(wait, axis=0), after, after[-1:].repeat(2, axis=0)])
-    all_joints, all_widths = previous.joints[-1:].repeat(len(path), axis=0), previous.widths[-1:].repeat(len(path), axis=0)
+    all_joints, all_widths = (
+        previous.joints[-1:].repeat(len(path), axis=0),
+        previous.widths[-1:].repeat(len(path), axis=0),
+    )
     forces = previous.forces.copy()
     all_joints[:, motion.arm] = path
     if motion.event != "park":

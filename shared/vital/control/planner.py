@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from vital.arm import gripper
 from vital.control import agenda, targets
 from vital.control.agenda import Finished
 from vital.control.attempts import Attempt, Park, Probe, Propose, attempt, park, probe
@@ -19,6 +20,7 @@ from vital.control.motion import Motion, finger_gaps
 from vital.control.skills import Move
 from vital.geometry.poses import Array, invert
 from vital.world.conditions import Condition, Held
+from vital.world.state import Facts, Scene
 from vital.world.task import Task
 
 T = TypeVar("T")
@@ -152,7 +154,9 @@ class Planner:
         costs += yield Probe(np.full(len(anchors), arm), state.joints, anchors @ moving_from_tcp)
         branches = effort.branches
         for i in self._ranked(self._vary(costs))[: effort.tries]:
-            asked = Attempt(move.event, move.subtask, arm, state.joints, state.poses, hold, anchors[i], moving_from_tcp, 0)
+            asked = Attempt(
+                move.event, move.subtask, arm, state.joints, state.poses, hold, anchors[i], moving_from_tcp, 0
+            )
             if motion := (yield from self._try(asked, effort)):
                 step = self._after(state, asked, motion, None if move.via else condition)
                 if (rest := (yield from self._carry(step.after, arm, effort))) is not None:
@@ -203,6 +207,12 @@ class Planner:
         if not ranked:
             self.refusals["unreachable"] += 1
         return ranked
+
+
+def initial_state(task: Task, scene: Scene) -> State:
+    arms = len(scene.joints)
+    finished, _ = agenda.finished_in(task, Facts(scene.poses), frozenset())
+    return State(scene.poses, scene.joints, (gripper.STROKE,) * arms, (None,) * arms, finished)
 
 
 def _moved(joints: Array, motion: Motion) -> Array:

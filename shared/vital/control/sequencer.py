@@ -14,6 +14,7 @@ from vital.geometry.poses import invert
 from vital.world.conditions import Struck
 from vital.world.shape import nearest_object
 from vital.world.state import Facts, Observation
+from vital.world.task import Task
 
 _SPARE_GRASPS = 2  # beyond one for each condition; then it gives up
 
@@ -54,9 +55,14 @@ def next_motion(
     return step.motion, Memory(history, step.after.moves_done, grasps)
 
 
-def _hold(repertoire: Repertoire, observation: Observation, arm: int) -> Hold | None:
+def held_role(task: Task, observation: Observation, arm: int) -> str | None:
     if not observation.holding[arm]:
         return None
-    world_from_tcp = repertoire.task.cell.tcp(arm, observation.joints[arm])
-    role = nearest_object(repertoire.task.shapes, observation.poses, world_from_tcp[:3, 3])
-    return repertoire.recognise(role, invert(world_from_tcp) @ observation.poses[role], float(observation.widths[arm]))
+    return nearest_object(task.shapes, observation.poses, task.cell.tcp(arm, observation.joints[arm])[:3, 3])
+
+
+def _hold(repertoire: Repertoire, observation: Observation, arm: int) -> Hold | None:
+    if (role := held_role(repertoire.task, observation, arm)) is None:
+        return None
+    tcp_from_object = invert(repertoire.task.cell.tcp(arm, observation.joints[arm])) @ observation.poses[role]
+    return repertoire.recognise(role, tcp_from_object, float(observation.widths[arm]))

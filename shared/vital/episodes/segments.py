@@ -111,7 +111,9 @@ def _moves(episode: Episode, task: Task, hold: Segment, tool: Array) -> list[Seg
                 moves.append(replace(hold, event="mark", at=i, secure=i, anchor=_passed(frames[i], hold.role, episode)))
     if hold.end < len(frames):
         reaches = placing(hold.end + _SETTLING_FRAMES) or Released(object=hold.role)
-        moves.append(replace(hold, event="release", at=hold.end, secure=hold.end, reaches=reaches, anchor=reaches.anchor))
+        moves.append(
+            replace(hold, event="release", at=hold.end, secure=hold.end, reaches=reaches, anchor=reaches.anchor)
+        )
     elif kept_there:
         last = hold.end - 1
         moves.append(replace(hold, event="mark", at=last, secure=last, reaches=kept_there, anchor=kept_there.anchor))

@@ -69,12 +69,16 @@ def joined(transits: Array, starts: Array) -> Array:
 class Augmenter:
     """Answers the planner with demonstrated paths: varied if there is an `rng`, else the nearest one as it is."""
 
-    def __init__(self, traces: list[list[Trace]], rng: np.random.Generator | None, variety: Variety | None = None) -> None:
+    def __init__(
+        self, traces: list[list[Trace]], rng: np.random.Generator | None, variety: Variety | None = None
+    ) -> None:
         self._rng, self._variety = rng, variety or Variety()
         self._counts = np.array([len(group) for group in traces])
         self._firsts = self._counts.cumsum() - self._counts
         by_arm = [[t if t.arm == arm else mirrored(t) for group in traces for t in group] for arm in (0, 1)]
-        self._table = np.array([[np.column_stack([t.positions, t.to_turn, t.wobble, t.speeds]) for t in a] for a in by_arm])
+        self._table = np.array(
+            [[np.column_stack([t.positions, t.to_turn, t.wobble, t.speeds]) for t in a] for a in by_arm]
+        )
 
     def __call__(self, queries: Queries) -> Paths:
         starts, turns = queries.starts[:, :3, 3], rotation_log(queries.starts[:, :3, :3])

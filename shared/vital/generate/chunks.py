@@ -4,21 +4,20 @@ from functools import lru_cache
 
 import numpy as np
 
-from vital.arm import gripper
-from vital.control import agenda
 from vital.control.grasps import Repertoire
 from vital.control.motion import command_for
-from vital.control.planner import Planner, State, solve
+from vital.control.planner import Planner, initial_state, solve
 from vital.control.skills import Skills
 from vital.generate.augment import Augmenter
+from vital.generate.dataset import encode_chunk
 from vital.generate.lessons import Lessons
 from vital.generate.validate import Candidate, validate
 from vital.twin.floating import FloatingTwin
 from vital.twin.full import Twin
 from vital.twin.trial import run_trial
 from vital.world.scenes import Purpose, draw_scene, stream
-from vital.world.state import Command, Facts, Scene
-from vital.world.task import Task, task_from_text
+from vital.world.state import Command, Scene
+from vital.world.task import task_from_text
 
 CHUNK = 100  # scenes
 _START_SPREAD = 0.2  # rad around the home joints
@@ -28,10 +27,10 @@ _BUDGET = 120  # refused motions, after which a scene is not worth more work
 def augment_chunk(task_text: str, lessons: Lessons, seed: int, index: int) -> list[Candidate | str]:
     """For each scene of the chunk, an episode that passes the screen, or the reason why none was found."""
     task, rng = task_from_text(task_text), stream(Purpose.GENERATION, seed, index)
-    repertoire = repertoire_of(task_text, lessons.skills)
+    repertoire = _repertoire(task_text, lessons.skills)
     scenes = [_varied_start(draw_scene(task, rng), rng) for _ in range(CHUNK)]
     planners = [Planner(repertoire, rng, _BUDGET) for _ in scenes]
-    searches = [planner.episode(_initial(task, scene)) for planner, scene in zip(planners, scenes, strict=True)]
+    searches = [planner.episode(initial_state(task, scene)) for planner, scene in zip(planners, scenes, strict=True)]
     plans = solve(task, Augmenter(lessons.traces, rng), searches)
     return [
         Candidate(scene, [step.motion for step in plan]) if plan else planner.reason if plan is None else "already_done"
@@ -39,18 +38,16 @@ def augment_chunk(task_text: str, lessons: Lessons, seed: int, index: int) -> li
     ]
 
 
-def validate_chunk(task_text: str, candidates: list[Candidate | str]) -> list[Candidate | str]:
-    """The same list, with each episode that physics rejects replaced by the reason."""
-    with FloatingTwin(task_from_text(task_text)) as twin:
-        return [entry if isinstance(entry, str) else validate(twin, entry) or entry for entry in candidates]
+def validate_chunk(task_text: str, candidates: list[Candidate | str]) -> bytes:
+    """The chunk's file: the episodes that physics accepts, and the reason for each of the others."""
+    task = task_from_text(task_text)
+    with FloatingTwin(task) as twin:
+        return encode_chunk(task, [c if isinstance(c, str) else validate(twin, c) or c for c in candidates])
 
 
-def audit(task_text: str, candidates: list[Candidate]) -> list[str | None]:
-    """Run accepted episodes, open loop, in the full twin. Gives each one's cause of failure, or None."""
-    return [replay(task_from_text(task_text), candidate) for candidate in candidates]
-
-
-def replay(task: Task, candidate: Candidate) -> str | None:
+def audit(task_text: str, candidate: Candidate) -> str | None:
+    """Run an accepted episode, open loop, in the full twin. Gives its cause of failure, or None."""
+    task = task_from_text(task_text)
     commands = [Command.rest(candidate.scene.joints)]
     for motion in candidate.motions:
         commands.append(command_for(task, motion, commands[-1]))
@@ -60,15 +57,9 @@ def replay(task: Task, candidate: Candidate) -> str | None:
 
 
 @lru_cache(maxsize=4)
-def repertoire_of(task_text: str, skills: Skills) -> Repertoire:
+def _repertoire(task_text: str, skills: Skills) -> Repertoire:
     return Repertoire(task_from_text(task_text), skills)
 
 
 def _varied_start(scene: Scene, rng: np.random.Generator) -> Scene:
     return Scene(scene.poses, scene.joints + rng.uniform(-_START_SPREAD, _START_SPREAD, scene.joints.shape))
-
-
-def _initial(task: Task, scene: Scene) -> State:
-    arms = len(scene.joints)
-    finished, _ = agenda.finished_in(task, Facts(scene.poses), frozenset())
-    return State(scene.poses, scene.joints, (gripper.STROKE,) * arms, (None,) * arms, finished)

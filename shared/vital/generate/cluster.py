@@ -27,6 +27,7 @@ Kind = Literal["augment", "validate"]
 RETRIES = 3
 CONNECT_TIMEOUT_S = 3
 HEAD_CHECK_PERIOD_S = 1.0
+HEAD_STOPPED = "the local Ray stopped during the job; check free memory, then run the command again"
 # Tasks run side by side, one to a core; more threads would only fight over it.
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
 QUIET_RAY = {
@@ -64,6 +65,15 @@ class Cluster:
 
         return cast("ObjectRef[T]", ray.put(value))
 
+    def first_done(self, refs: list[ObjectRef[T]]) -> ObjectRef[T]:
+        """Wait until any of these has a result or has failed."""
+        import ray
+
+        while self._head is None or self._head.poll() is None:
+            if done := ray.wait(refs, timeout=HEAD_CHECK_PERIOD_S)[0]:
+                return cast("ObjectRef[T]", done[0])
+        raise VitalError(HEAD_STOPPED)
+
     def get(self, ref: ObjectRef[T]) -> T:
         """Wait for a result. A refusal in the task is raised as itself, and a bug with the worker's traceback."""
         import ray
@@ -83,7 +93,7 @@ class Cluster:
             ) from error
         except exceptions.RayError as error:
             raise VitalError(f"Ray lost a task: {_first_line(error)}") from error
-        raise VitalError("the local Ray stopped during the job; check free memory, then run the command again")
+        raise VitalError(HEAD_STOPPED)
 
 
 @contextmanager

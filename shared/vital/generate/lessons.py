@@ -3,6 +3,7 @@
 Showings that differ in kind become separate modes. Only within a mode is anything averaged.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -47,10 +48,10 @@ class _Mode:
         self.uses.append(_Use(kind, target, [chain]))
 
 
-def learn_lessons(task: Task, demonstrations: dict[str, Episode]) -> Lessons:
-    """`demonstrations` are keyed by how a message should name them, such as by their paths."""
+def learn_lessons(task: Task, demonstrations: Iterable[tuple[str, Episode]]) -> Lessons:
+    """Each demonstration comes with the name that a message should give it, such as its path."""
     modes: list[_Mode] = []
-    for name, episode in demonstrations.items():
+    for name, episode in demonstrations:
         try:
             routines = segment(episode, task)
         except VitalError as error:
@@ -95,7 +96,11 @@ def _summed_up(modes: list[_Mode]) -> Lessons:
     for mode in modes:
         index, frame = subtask(f"{mode.object}: grasp", mode.grasps)
         uses = [
-            Use(kind=u.kind, target=u.target, moves=tuple(move(mode.object, u, list(s)) for s in zip(*u.chains, strict=True)))
+            Use(
+                kind=u.kind,
+                target=u.target,
+                moves=tuple(move(mode.object, u, list(s)) for s in zip(*u.chains, strict=True)),
+            )
             for u in mode.uses
         ]
         routines.append(

@@ -71,7 +71,11 @@ class Reader:
         world_from_object = self._tools[part.arm, part.at] @ tcp_from_object
         up = _snapped(world_from_object[2, :3])
         # Where it can, the moving frame faces as the grasp did; a tool that was rolled faces as the gripper does.
-        facing = object_from_grasp[:3, 0] if abs(up @ object_from_grasp[:3, 2]) > 0.7 else _heading(invert(tcp_from_object), up)
+        facing = (
+            object_from_grasp[:3, 0]
+            if abs(up @ object_from_grasp[:3, 2]) > 0.7
+            else _heading(invert(tcp_from_object), up)
+        )
         object_from_moving = transform(held_point(part.reaches, shape, up), frame_along(up, facing))
         event = world_from_object @ object_from_moving
         anchor = transform(event[:3, 3], frame_along(UP, event[:3, 0]))
@@ -109,7 +113,7 @@ class Reader:
         span = slice(part.begin, part.end + 1)
         frames = invert(anchor) @ self._tools[part.arm, span] @ tcp_from_moving
         at, backs_out = part.at - part.begin, part.event == "release"
-        return trace_of(frames, self._times[span], at, part.arm, backs_out=backs_out, symmetric=symmetric)
+        return trace_of(frames, self._times[span], at, part.arm, anchor, backs_out=backs_out, symmetric=symmetric)
 
 
 def _snapped(up: Array) -> Array:

@@ -1,6 +1,6 @@
 """A demonstrated path made ready for reuse: cleaned, fitted with a polynomial, and resampled by arc length."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 import numpy as np
 
@@ -20,6 +20,8 @@ class Trace:
     """A path of `vital.geometry.paths`, with its turning taken apart so that it can begin from any orientation."""
 
     arm: int
+    anchor: Array  # world_from_anchor, where it was shown
+    turn: Array  # (3,) the rotation vector of its start
     positions: Array  # (100, 3) in the anchor's frame
     to_turn: Array  # (100,) the share of the turn from start to anchor that is still to be made
     wobble: Array  # (100, 3) the rest of the orientation, as rotation vectors
@@ -27,7 +29,9 @@ class Trace:
     symmetric: bool  # whether the tail and the retreat still work when mirrored
 
 
-def trace_of(frames: Array, times: Array, at: int, arm: int, *, backs_out: bool, symmetric: bool) -> Trace:
+def trace_of(
+    frames: Array, times: Array, at: int, arm: int, anchor: Array, *, backs_out: bool, symmetric: bool
+) -> Trace:
     """From anchor_from_moving (k, 4, 4) with its event at index `at`.
 
     If the operator did not move off after the event and `backs_out` is set, the retreat is the tail in reverse.
@@ -59,7 +63,20 @@ def trace_of(frames: Array, times: Array, at: int, arm: int, *, backs_out: bool,
     to_turn = (path[:, 3:6] @ whole_turn + prior) / (whole_turn @ whole_turn + _SHORT_TURN**2)
     to_turn = to_turn.clip(0, 1) * smoothstep((GATE - np.arange(WAYPOINTS)) / 8)
     wobble = rotation_log(rotation_exp(-np.outer(to_turn, whole_turn)) @ rotation_exp(path[:, 3:6]))
-    return Trace(arm, path[:, :3], to_turn, wobble, np.maximum(path[:, 6], SLOWEST), symmetric)
+    return Trace(arm, anchor, whole_turn, path[:, :3], to_turn, wobble, np.maximum(path[:, 6], SLOWEST), symmetric)
+
+
+def traces_to_arrays(traces: list[list[Trace]]) -> dict[str, Array]:
+    flat = [trace for group in traces for trace in group]
+    arrays = {
+        f"traces.{field.name}": np.array([getattr(trace, field.name) for trace in flat]) for field in fields(Trace)
+    }
+    return arrays | {"traces.counts": np.array([len(group) for group in traces])}
+
+
+def traces_from_arrays(arrays: dict[str, Array]) -> list[list[Trace]]:
+    flat = (Trace(*row) for row in zip(*(arrays[f"traces.{field.name}"] for field in fields(Trace)), strict=True))
+    return [[next(flat) for _ in range(count)] for count in arrays["traces.counts"]]
 
 
 def _without_retries(tail: Array) -> Array:

@@ -86,7 +86,9 @@ class _Run:
         twin.fingers.reset(gap)
         closing = int((gap - motion.width) / gripper.SPEED / TICK) + 4
         lift = retreat[: _ticks_within(retreat, event)]
-        twin.follow(tips_of(np.concatenate([event[None].repeat(closing, axis=0), lift]), motion.width), 0.0, force, jump=True)
+        twin.follow(
+            tips_of(np.concatenate([event[None].repeat(closing, axis=0), lift]), motion.width), 0.0, force, jump=True
+        )
         self._check_grip(motion, lift[-1], planned)
         self._poses[motion.role] = retreat[-1] @ self._in_hand[motion.role][0]
 

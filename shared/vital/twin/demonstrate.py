@@ -28,11 +28,23 @@ def demonstrate(task: Task, scene: Scene, operator: Operator) -> tuple[list[Fram
             retargeter = retargeter or Retargeter(task, observation, hands)
             command = retargeter.command(observation, hands)
             buttons = retargeter.closed.copy(), hands.mark
-            frames.append(Frame(observation, twin.facts(), hands.poses, *buttons, command.joints, command.widths[0], command.forces))
+            frames.append(
+                Frame(
+                    observation, twin.facts(), hands.poses, *buttons, command.joints, command.widths[0], command.forces
+                )
+            )
             return command
 
         failure = run_trial(twin, controller)
         if frames:
             last = frames[-1]
-            frames.append(replace(last, observation=twin.observe(), facts=twin.facts(), marks=np.zeros_like(last.marks), targets=last.targets[-1:]))
+            frames.append(
+                replace(
+                    last,
+                    observation=twin.observe(),
+                    facts=twin.facts(),
+                    marks=np.zeros_like(last.marks),
+                    targets=last.targets[-1:],
+                )
+            )
     return frames, failure

@@ -51,7 +51,11 @@ class Fingers:
     def squeezed(self) -> set[int]:
         """The bodies that both fingers press on."""
         a, b = (
-            {point[2] for point in bullet.getContactPoints(self._body, -1, link, physicsClientId=self._client) if point[9] > 0}
+            {
+                point[2]
+                for point in bullet.getContactPoints(self._body, -1, link, physicsClientId=self._client)
+                if point[9] > 0
+            }
             for link in self._links
         )
         return (a & b) - {self._body}

@@ -33,7 +33,9 @@ class FloatingTwin(World):
     def put_gripper_away(self) -> None:
         bullet.resetBasePositionAndOrientation(self.gripper, (0.0, -50.0, -10.0), _UNTURNED, self.client)
 
-    def follow(self, tips: Array, target: float, force: float, *, jump: bool = False, carried: str | None = None) -> None:
+    def follow(
+        self, tips: Array, target: float, force: float, *, jump: bool = False, carried: str | None = None
+    ) -> None:
         """Move the fingertips through frames (n, 4, 4), one a tick. With `jump` they first appear at the first, moving."""
         client, body = self.client, self.gripper
         positions = tips[:, :3, 3].tolist()

@@ -49,7 +49,9 @@ class Twin(World):
         return Facts(self.poses(), gripped, touched, self.moving(self.bodies), dict(self.touches))
 
     def drive(self, joints: Array, widths: Array, forces: Array) -> None:
-        for i, (targets, wanted, force) in enumerate(zip(joints.tolist(), widths.tolist(), forces.tolist(), strict=True)):
+        for i, (targets, wanted, force) in enumerate(
+            zip(joints.tolist(), widths.tolist(), forces.tolist(), strict=True)
+        ):
             positions = self._positions(self.arms[i])
             width = min(positions[7] + positions[8], gripper.STROKE)
             self._fingers[i].drive(width, wanted, force)
@@ -77,7 +79,11 @@ class Twin(World):
     def _arm(self, world_from_base: Array, joints: Array) -> int:
         pose = to_pose(world_from_base)
         arm = self.load(
-            urdf.arm(), bullet.URDF_USE_SELF_COLLISION, basePosition=pose[:3], baseOrientation=pose[3:], useFixedBase=True
+            urdf.arm(),
+            bullet.URDF_USE_SELF_COLLISION,
+            basePosition=pose[:3],
+            baseOrientation=pose[3:],
+            useFixedBase=True,
         )
         for joint, position in enumerate([*joints, gripper.tip_reach(gripper.STROKE)]):
             bullet.resetJointState(arm, joint, position, 0, self.client)

@@ -29,6 +29,10 @@ class ScriptedOperator:
         self._tools: Array | None = None
         self._tremor = np.zeros((2, len(task.cell.arms), 6))
 
+    @property
+    def gave_up(self) -> str | None:
+        return self._memory.gave_up
+
     def __call__(self, observation: Observation) -> Hands | None:
         """The next frame of hand poses and presses; None when there is nothing more to show."""
         cell = self._task.cell

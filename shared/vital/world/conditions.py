@@ -88,7 +88,9 @@ class On(Condition):
                 return "not_nested"
         elif abs(base[2] - support.surface.level(base[:2], shape.half[:2].min() / 2)) > _CONTACT:
             return "not_on_target"
-        foot = apply(target_from_object, np.array([0, 0, -shape.half[2]])) if tilt(target_from_object) < _LEVEL else base
+        foot = (
+            apply(target_from_object, np.array([0, 0, -shape.half[2]])) if tilt(target_from_object) < _LEVEL else base
+        )
         off_axis = max(np.hypot(*(point - spot)[:2]) for point in (base, foot))
         return "misaligned" if self.within and off_axis > self.within * tightness else None
 

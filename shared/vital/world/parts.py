@@ -1,22 +1,31 @@
 """The shapes that objects and obstacles are built from, and the convex solids that they come down to."""
 
+import re
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Self
 
 import numpy as np
-from pydantic import Field, ValidationInfo, field_validator, model_validator
+from pydantic import AfterValidator, Field, ValidationInfo, field_validator, model_validator
 
 from vital.geometry.poses import IDENTITY, Array, about_z, apply, from_rpy_deg, transform
 from vital.world.meshes import convex_pieces
 from vital.world.spec import Spec
 
+
+def _plain_name(name: str) -> str:
+    if not re.fullmatch(NAME, name):
+        raise ValueError(f"{name!r} cannot be a name: use up to 60 letters, digits, _ and -")
+    return name
+
+
 Length = Annotated[float, Field(ge=0.001, le=5.0)]
 Coordinate = Annotated[float, Field(ge=-10.0, le=10.0)]
 Vector = tuple[Coordinate, Coordinate, Coordinate]
 Angles = tuple[float, float, float]
-Name = Annotated[str, Field(pattern=r"^\w[\w-]*$", max_length=60)]
+NAME = r"\w[\w-]{0,59}"
+Name = Annotated[str, AfterValidator(_plain_name)]
 
 _CORNERS = np.array([(x, y, z) for x in (-1, 1) for y in (-1, 1) for z in (-1, 1)], float)
 _CIRCLE = about_z(np.arange(24) * np.pi / 12)[:, :3, 0]
@@ -152,7 +161,10 @@ class Part(Spec):
 
     @model_validator(mode="after")
     def _one_shape(self) -> Self:
-        if sum(shape is not None for shape in (self.box, self.cylinder, self.sphere, self.cup, self.bin, self.mesh)) != 1:
+        if (
+            sum(shape is not None for shape in (self.box, self.cylinder, self.sphere, self.cup, self.bin, self.mesh))
+            != 1
+        ):
             raise ValueError("a part needs exactly one of box, cylinder, sphere, cup, bin and mesh")
         return self
 

@@ -66,7 +66,10 @@ def _screen_alike(task: Task, legs: list[Leg]) -> list[str | None]:
     table = (centres[:, :, 2] < radii).any(axis=(1, 2))
     folded = collision.self_clearance(frames[..., 3::4].copy(), centres[..., 3::4].copy(), bare) < ARM_MARGIN
     touching = collision.prism_hits(centres, radii, *_surroundings(task, legs, arms))
-    return ["table" if t else "self" if f else "object" if o else None for t, f, o in zip(table, folded, touching, strict=True)]
+    return [
+        "table" if t else "self" if f else "object" if o else None
+        for t, f, o in zip(table, folded, touching, strict=True)
+    ]
 
 
 def _surroundings(task: Task, legs: list[Leg], arms: Array) -> tuple[Prisms, Array]:
@@ -85,7 +88,9 @@ def _surroundings(task: Task, legs: list[Leg], arms: Array) -> tuple[Prisms, Arr
     prisms = Prisms(np.concatenate([g.frames for g in groups], axis=1), np.concatenate([g.sizes for g in groups]))
     roles = list(task.objects)
     present = np.ones(prisms.frames.shape[:2], bool)
-    present[:, : len(owners)] = owners != np.array([[roles.index(leg.carried[0]) if leg.carried else -1] for leg in legs])
+    present[:, : len(owners)] = owners != np.array(
+        [[roles.index(leg.carried[0]) if leg.carried else -1] for leg in legs]
+    )
     return prisms, present
 
 

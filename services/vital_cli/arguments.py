@@ -1,0 +1,104 @@
+"""The command line's options. This module imports nothing heavy."""
+
+import argparse
+from collections.abc import Callable
+from typing import NoReturn
+
+MODELS = ("spline", "lstm", "gru", "transformer", "replay")
+KINDS = ("episodes", "datasets", "policies", "reports")
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {message} (see `{self.prog} --help`)\n")
+
+
+def _whole(least: int, most: int) -> Callable[[str], int]:
+    def number(text: str) -> int:
+        if not (text.isascii() and text.isdecimal() and len(text) < 20 and least <= int(text) <= most):
+            raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from {least} to {most}")
+        return int(text)
+
+    return number
+
+
+def _shared(*options: tuple[str, dict[str, object]]) -> argparse.ArgumentParser:
+    group = argparse.ArgumentParser(add_help=False)
+    for name, settings in options:
+        group.add_argument(name, **settings)  # type: ignore[arg-type]
+    return group
+
+
+def parser() -> argparse.ArgumentParser:
+    seed_range = _whole(0, 2**32 - 1)
+    output = _shared(
+        ("--json", {"action": "store_true", "default": argparse.SUPPRESS, "help": "print one JSON object"})
+    )
+    task = _shared(
+        ("task", {"metavar": "TASK", "help": "a built-in task's name, or a YAML file"}),
+        ("--cell", {"help": "twin, or a YAML file (default: the task's own cell)"}),
+    )
+    compute = _shared(
+        ("--workers", {"type": _whole(1, 512), "metavar": "N", "help": "worker processes (default: one a core)"}),
+        ("--address", {"metavar": "HOST:PORT", "help": "a Ray cluster to use in place of a local one"}),
+    )
+    seed = _shared(("--seed", {"type": seed_range, "default": 0, "metavar": "S", "help": "(default: 0)"}))
+    script = _shared(("--script", {"metavar": "FILE", "help": "the scripted operator's grasps"}))
+    model = _shared(("--model", {"choices": MODELS, "default": "spline", "help": "(default: spline)"}))
+    trials = _shared(
+        ("--trials", {"type": _whole(1, 100_000), "default": 100, "metavar": "N", "help": "(default: 100)"})
+    )
+
+    top = _Parser(
+        prog="vital",
+        description="Teach two UR5e arms a task from a handful of demonstrations.",
+        epilog="Start with `vital learn stacking`. VITAL_HOME names the workspace (default: ~/.local/share/vital).",
+    )
+    top.add_argument("--json", action="store_true", help="print one JSON object")
+    commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, purpose: str, *groups: argparse.ArgumentParser) -> argparse.ArgumentParser:
+        return commands.add_parser(name, help=purpose, description=purpose, parents=[*groups, output])
+
+    learn = command(
+        "learn", "demonstrate, generate, train, evaluate and report", task, trials, seed, model, script, compute
+    )
+    learn.add_argument("--demos", type=_whole(1, 1000), metavar="N", help="your newest N (default: all, or 5 scripted)")
+    learn.add_argument("--episodes", type=_whole(10, 1_000_000), default=2000, metavar="N", help="(default: 2000)")
+
+    record = command("record", "record demonstrations", task, script, compute)
+    record.add_argument("--operator", choices=("scripted",), required=True)
+    record.add_argument("--count", type=_whole(1, 1000), default=5, metavar="N", help="(default: 5)")
+    record.add_argument("--seed", type=seed_range, metavar="S", help="(default: one not used yet)")
+
+    generate = command("generate", "multiply demonstrations into validated episodes", task, seed, compute)
+    generate.add_argument("--episodes", type=_whole(1, 1_000_000), required=True, metavar="N", help="to accept")
+    generate.add_argument(
+        "--audit", type=_whole(1, 10_000), default=30, metavar="N", help="to rerun in the full twin (default: 30)"
+    )
+
+    train = command("train", "train a policy and promote it", model, seed)
+    train.add_argument("task", metavar="TASK", help="a built-in task's name, or a YAML file")
+    train.add_argument("--dataset", metavar="ID", help="(default: the task's newest)")
+    train.add_argument("--epochs", type=_whole(1, 10_000), metavar="N", help="at most (default: the model's own)")
+
+    evaluate = command("eval", "evaluate a policy in the full twin", task, trials, seed, compute)
+    evaluate.add_argument(
+        "--policy", metavar="P", help="an id, or a task's name (default: this task's promoted policy)"
+    )
+
+    actions = command("tasks", "list, show, start and check task files").add_subparsers(dest="action", metavar="ACTION")
+    actions.add_parser("list", help="the built-in tasks", parents=[output])
+    actions.add_parser("show", help="a task's cell, objects and goal", parents=[task, output])
+    actions.add_parser("check", help="validate a task, and plan 100 of its scenes", parents=[task, script, output])
+    new = actions.add_parser("new", help="write a task file to start from", parents=[output])
+    new.add_argument("name", metavar="NAME", help="the task's name, or the file to write")
+    new.add_argument("--like", metavar="TASK", help="copy this built-in task")
+
+    listing = command("list", "list what the workspace holds")
+    listing.add_argument("kind", nargs="?", choices=KINDS)
+    listing.add_argument("--task", metavar="TASK", help="only this task's")
+    command("show", "show an episode, a dataset, a policy or a report").add_argument("id", metavar="ID")
+    command("remove", "delete episodes, datasets, policies or reports").add_argument("ids", nargs="+", metavar="ID")
+    command("promote", "make a policy its task's default").add_argument("id", metavar="ID")
+    return top

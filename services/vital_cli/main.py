@@ -1,0 +1,31 @@
+"""The entry point: parse, run one command, and print its result or one message."""
+
+import json
+import signal
+import sys
+from collections.abc import Sequence
+
+from vital.errors import VitalError
+from vital_cli.arguments import parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    args = parser().parse_args(argv)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        # Imported here, so that --help and a mistyped option wait for nothing.
+        from vital_cli import commands, text
+
+        name = f"tasks_{args.action or 'list'}" if args.command == "tasks" else args.command
+        result = commands.COMMANDS[name](args)
+        print(json.dumps(result) if args.json else text.describe(name, result), flush=True)
+    except BrokenPipeError:
+        sys.stdout = None  # The reader has gone; there is nothing left to flush.
+        return 141
+    except (VitalError, OSError) as error:
+        print(f"vital: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("vital: interrupted; finished work is kept, and the same command goes on from there", file=sys.stderr)
+        return 130
+    return 0

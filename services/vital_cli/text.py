@@ -1,0 +1,61 @@
+"""Results in words, for when --json is not given."""
+
+import json
+import shlex
+from typing import Any
+
+import yaml
+
+Result = dict[str, Any]
+
+
+def describe(command: str, result: Result) -> str:
+    if command in ("learn", "eval"):
+        return "\n".join([*([_generation(result)] if command == "learn" else []), _evaluation(result)])
+    if command == "generate":
+        return _generation(result)
+    if command == "list":
+        return "\n\n".join(f"{kind}:\n{_table(rows)}" if rows else f"{kind}: none" for kind, rows in result.items())
+    if command == "tasks_new":
+        path = shlex.quote(result["path"])
+        return f"Wrote {path}. Edit it, then run `vital tasks check {path}` and `vital learn {path}`."
+    if command == "tasks_check":
+        return (
+            f"{result['task']} is valid. The scripted operator finds a plan for {result['planned']} of "
+            f"{result['scenes']} scenes{_counts(result['refused'])}.\nPicks by arm{_counts(result['picks'])}."
+        )
+    plain = json.loads(json.dumps(result))
+    nested = any(isinstance(value, dict | list) for value in plain.values()) and command != "tasks_list"
+    return yaml.safe_dump(
+        plain, sort_keys=False, allow_unicode=True, default_flow_style=None if nested else False, width=120
+    ).rstrip()
+
+
+def _generation(result: Result) -> str:
+    audit = result["audit"]
+    return (
+        f"Dataset  {result['dataset']}: {result['accepted']} of {result['attempted']} episodes accepted"
+        f"{_counts(result['rejected'], 'rejected: ')}\n"
+        f"Audit    {audit['failed']} of {audit['checked']} failed in the full twin{_counts(audit['causes'])}"
+    )
+
+
+def _evaluation(result: Result) -> str:
+    low, high = result["interval"]
+    return (
+        f"Policy   {result['policy']}\n"
+        f"Success  {result['successes']} of {result['trials']} in the twin, 95% interval {low:.1%} to {high:.1%}"
+        f"{_counts(result['failures'], 'failures: ')}\n"
+        f"Report   {result['report']}"
+    )
+
+
+def _counts(counts: dict[str, int], label: str = "") -> str:
+    return f" ({label}{', '.join(f'{name} {count}' for name, count in counts.items())})" if counts else ""
+
+
+def _table(rows: list[Result]) -> str:
+    columns = list(dict.fromkeys(key for row in rows for key in row))
+    lines = [columns, *([str(row[key]) if row.get(key) is not None else "-" for key in columns] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    return "\n".join("  " + "  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)

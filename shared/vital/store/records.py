@@ -1,0 +1,73 @@
+"""What each stored dataset and policy says about itself and about what it was made from."""
+
+from datetime import UTC, datetime
+
+from pydantic import BaseModel, Field
+
+from vital.control.skills import Skills
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="milliseconds")
+
+
+class Job(BaseModel):
+    """A dataset's recipe. It is written first, so that an interrupted job can go on."""
+
+    task: str
+    task_text: str
+    demonstrations: list[str]
+    origins: dict[str, int]  # how many demonstrations of each origin
+    skills: Skills
+    episodes: int
+    seed: int
+    created: str = Field(default_factory=now)
+
+
+class Audit(BaseModel):
+    checked: int
+    failed: int
+    causes: dict[str, int]
+
+
+class Manifest(BaseModel):
+    """A dataset's result. It is written last, and a dataset without one is unfinished."""
+
+    chunks: list[str]  # checksums
+    accepted: int
+    attempted: int
+    rejected: dict[str, int]
+    digest: str
+    audit: Audit
+
+
+class Chunk(BaseModel):
+    rejections: list[str | None]  # for each scene in turn; None is accepted
+
+
+class Training(BaseModel):
+    train_loss: list[float]
+    validation_loss: list[float]
+    best_epoch: int
+    test_error_mm: float  # at the event, 95th percentile
+    split: dict[str, int]  # episodes
+    device: str
+
+
+class PolicyRecord(BaseModel):
+    task: str
+    model: str
+    dataset: str
+    origins: dict[str, int]
+    seed: int
+    skills: Skills
+    training: Training
+    generation: Manifest
+    created: str = Field(default_factory=now)
+
+
+class Current(BaseModel):
+    """What a task's commands use when nothing is named."""
+
+    dataset: str | None = None
+    policy: str | None = None

@@ -1,0 +1,94 @@
+"""Recording scripted demonstrations, and choosing which stored ones to learn from."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+
+from vital.episodes import log
+from vital.episodes.episode import Episode, Header
+from vital.errors import VitalError
+from vital.generate.cluster import Cluster
+from vital.store.files import write_atomically
+from vital.store.workspace import Workspace, make_id
+from vital.twin.demonstrate import demonstrate
+from vital.twin.operator import ScriptedOperator
+from vital.twin.script import Script
+from vital.workflows.progress import bar
+from vital.world.scenes import Purpose, draw_scene, stream
+from vital.world.task import Task, task_from_text
+
+_TAKES = 10  # scenes tried for one demonstration
+
+
+@dataclass(frozen=True)
+class _Take:
+    id: str
+    data: bytes
+
+
+def record(
+    workspace: Workspace,
+    cluster: Cluster,
+    task: Task,
+    script: Script,
+    count: int,
+    seed: int,
+    *,
+    automatic: bool = False,
+) -> list[str]:
+    """Store `count` successful demonstrations. The operator discards a failed one and starts again on a new scene."""
+    takes = [cluster.submit("validate", _record_one, task.text, script, seed, i, automatic) for i in range(count)]
+    ids = []
+    with bar("demonstrate", count, "demo") as advance:
+        for ref in takes:
+            take = cluster.get(ref)
+            if not (path := workspace.path("episodes", take.id)).exists():
+                write_atomically(path, take.data)
+            ids.append(take.id)
+            advance(1)
+    return ids
+
+
+def headers(workspace: Workspace, task: str) -> dict[str, Header]:
+    """The task's stored demonstrations, oldest first."""
+    return {item: log.read_header(workspace.path("episodes", item)) for item in workspace.ids("episodes", task)}
+
+
+def own_demonstrations(workspace: Workspace, task: str) -> list[str]:
+    """Those that the user recorded, as against those that `learn` made for itself."""
+    return [item for item, header in headers(workspace, task).items() if not header.automatic]
+
+
+def unused_seed(workspace: Workspace, task: str) -> int:
+    """A seed whose scenes have not been shown yet, so that recording again adds something."""
+    return max((header.seed + 1 for header in headers(workspace, task).values() if not header.automatic), default=0)
+
+
+def _record_one(task_text: str, script: Script, seed: int, turn: int, automatic: bool) -> _Take:
+    task, rng = task_from_text(task_text), stream(Purpose.DEMONSTRATION, seed, turn)
+    causes: Counter[str] = Counter()
+    for _ in range(_TAKES):
+        operator = ScriptedOperator(task, script, turn, rng)
+        frames, failure = demonstrate(task, draw_scene(task, rng), operator)
+        if not failure and any(frame.closed.any() for frame in frames):
+            duration = frames[-1].observation.time
+            header = Header(
+                task=task.name,
+                origin="scripted",
+                automatic=automatic,
+                seed=seed,
+                cell=task.cell.name,
+                failure=None,
+                duration=duration,
+            )
+            motion = np.concatenate([frame.targets for frame in frames]).tobytes()
+            return _Take(
+                make_id(task.name, "episodes", task_text, automatic, motion), log.encode(Episode(header, task, frames))
+            )
+        causes[operator.gave_up or failure or "already_done"] += 1
+    found = ", ".join(f"{cause.replace('_', ' ')}: {number}" for cause, number in causes.most_common())
+    raise VitalError(
+        f"the scripted operator failed {task.name} {_TAKES} times in a row ({found}); "
+        "see `vital tasks check`, or show it another grasp with --script"
+    )
