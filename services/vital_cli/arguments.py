@@ -2,7 +2,7 @@
 
 import argparse
 from collections.abc import Callable
-from typing import NoReturn
+from typing import Any, NoReturn
 
 MODELS = ("spline", "lstm", "gru", "transformer", "replay")
 KINDS = ("episodes", "datasets", "policies", "reports")
@@ -22,10 +22,10 @@ def _whole(least: int, most: int) -> Callable[[str], int]:
     return number
 
 
-def _shared(*options: tuple[str, dict[str, object]]) -> argparse.ArgumentParser:
-    group = argparse.ArgumentParser(add_help=False)
+def _shared(*options: tuple[str, dict[str, Any]]) -> _Parser:
+    group = _Parser(add_help=False)
     for name, settings in options:
-        group.add_argument(name, **settings)  # type: ignore[arg-type]
+        group.add_argument(name, **settings)
     return group
 
 
@@ -57,7 +57,7 @@ def parser() -> argparse.ArgumentParser:
     top.add_argument("--json", action="store_true", help="print one JSON object")
     commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
-    def command(name: str, purpose: str, *groups: argparse.ArgumentParser) -> argparse.ArgumentParser:
+    def command(name: str, purpose: str, *groups: _Parser) -> argparse.ArgumentParser:
         return commands.add_parser(name, help=purpose, description=purpose, parents=[*groups, output])
 
     learn = command(

@@ -21,9 +21,10 @@ def unknown_name(kind: str, name: str, valid: Iterable[str]) -> str:
 @contextmanager
 def damaged_as(kind: str, path: Path, *errors: type[Exception]) -> Iterator[None]:
     """Report what goes wrong in reading a stored file as damage to that file."""
+    errors = (OSError, ValueError, KeyError, TypeError, *errors)
     try:
         yield
-    except (OSError, ValueError, KeyError, TypeError, *errors) as error:
+    except errors as error:
         cause = str(error).strip().partition("\n")[0][:120] or type(error).__name__
         raise VitalError(
             f"{path}: this {kind} is damaged ({cause}); restore it, or remove it with `vital remove`"

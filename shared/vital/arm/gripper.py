@@ -1,5 +1,6 @@
 """The Robotiq 2F-140. In the tool frame z points out of the gripper and the fingers close along x."""
 
+import math
 from functools import lru_cache
 
 import numpy as np
@@ -24,7 +25,7 @@ APPROACH_GAP = 0.06
 
 def tip_reach(width: float) -> float:
     """Flange to fingertips. The fingers swing on 100 mm links, so the tips advance as they close."""
-    return 0.1442 + float(0.1**2 - (width / 2) ** 2) ** 0.5
+    return 0.1442 + math.sqrt(0.1**2 - (width / 2) ** 2)
 
 
 def opening(object_width: float, gap: float) -> float:

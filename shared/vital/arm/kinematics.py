@@ -68,7 +68,7 @@ def follow(base_from_tcp: Array, start: Array, tool_length: float) -> tuple[Arra
     """Continuous joints (b, k, 6) along tool paths (b, k, 4, 4) from `start` (b, 6), and whether each is in reach."""
     joints, reached = inverse(base_from_tcp, start[:, None], tool_length)
     steps = wrap(np.diff(joints, axis=1, prepend=start[:, None]))
-    return start[:, None] + steps.cumsum(axis=1), reached.all(axis=1)
+    return start[:, None] + steps.cumsum(axis=1), np.all(reached, axis=1)
 
 
 def dexterity(joints: Array) -> Array:

@@ -10,10 +10,10 @@ from vital.arm.gripper import TOOL_LENGTH
 from vital.control.grasps import Hold
 from vital.control.motion import Event, Motion, finger_gaps
 from vital.geometry.curves import smoothstep
-from vital.geometry.paths import EVENT, TRANSIT_PROGRESS, Paths, step_lengths
+from vital.geometry.paths import EVENT, GATE, TRANSIT_PROGRESS, Paths, step_lengths
 from vital.geometry.poses import IDENTITY, Array, invert
 from vital.world.cell import MIN_DEXTERITY, Cell
-from vital.world.screen import Leg, screen
+from vital.world.screen import Leg, crowding, screen
 from vital.world.task import Task
 
 MAX_JOINT_STEP = 0.35  # rad between waypoints
@@ -21,7 +21,9 @@ _LIMIT_MARGIN = 0.1
 _PARK_SPEED = 1.8  # rad/s
 _PARK_PROGRESS = np.linspace(0, 1, 30)[:, None]
 _JOINT_COSTS = np.array([1.0, 1.0, 1.0, 0.6, 0.6, 0.4])
-_ARCH = smoothstep(2.5 * TRANSIT_PROGRESS) * smoothstep(2.5 * (1 - TRANSIT_PROGRESS))
+_DISTANCE_COST = 4.0  # rad for each metre from the base
+_CROWDING_COST = 100.0  # rad for each metre by which the gripper is too near something
+_ARCH = smoothstep(3 * TRANSIT_PROGRESS) * smoothstep(3 * (1 - TRANSIT_PROGRESS))
 
 
 @dataclass(frozen=True)
@@ -44,11 +46,13 @@ class Probe:
     arms: Array  # (n,)
     joints: Array  # (arms, 6)
     world_from_tcp: Array  # (n, 4, 4)
+    poses: dict[str, Array]
+    subjects: Array  # (n,) the role that each pose grasps or carries
 
 
 @dataclass(frozen=True)
 class Attempt:
-    """Does this subtask work out, with its transit raised by `lift`?"""
+    """Does this subtask work out, with the middle of its transit moved by `detour`?"""
 
     event: Event
     subtask: int
@@ -58,7 +62,8 @@ class Attempt:
     hold: Hold  # as it is, or as it will be after the grasp
     anchor: Array
     moving_from_tcp: Array
-    lift: float
+    arrival: float = 0.0  # m/s that it should still have on coming level with the anchor
+    detour: tuple[float, float] = (0.0, 0.0)  # m toward the arm's base, and up
 
     @property
     def placed(self) -> dict[str, Array]:
@@ -78,15 +83,22 @@ class Park:
     back: float
 
 
-def probe(cell: Cell, probes: list[Probe]) -> list[Array]:
+def probe(task: Task, probes: list[Probe]) -> list[Array]:
+    cell = task.cell
     arms = np.concatenate([p.arms for p in probes])
     starts = np.concatenate([p.joints[p.arms] for p in probes])
     targets = invert(cell.bases)[arms] @ np.concatenate([p.world_from_tcp for p in probes])
     joints, reached = kinematics.inverse(targets, starts, TOOL_LENGTH)
     dexterity = kinematics.dexterity(joints)
     costs = np.abs(joints - starts) @ _JOINT_COSTS + 6 * np.maximum(0, 0.6 - dexterity)
+    # Other things being equal, the nearer arm does the work.
+    costs += _DISTANCE_COST * np.linalg.norm(targets[:, :3, 3], axis=1)
     costs[~reached | (dexterity < MIN_DEXTERITY)] = np.inf
-    return np.split(costs, np.cumsum([len(p.arms) for p in probes[:-1]], dtype=int))
+    answers = np.split(costs, np.cumsum([len(p.arms) for p in probes[:-1]], dtype=int))
+    for p, answer in zip(probes, answers, strict=True):
+        able = np.isfinite(answer)
+        answer[able] += _CROWDING_COST * crowding(task, p.poses, p.world_from_tcp[able], p.subjects[able])
+    return answers
 
 
 def attempt(task: Task, propose: Propose, attempts: list[Attempt]) -> list[Motion | str]:
@@ -98,7 +110,10 @@ def attempt(task: Task, propose: Propose, attempts: list[Attempt]) -> list[Motio
     first = invert(moving_from_tcp @ invert(kinematics.forward(IDENTITY, starts, TOOL_LENGTH)) @ base_from_anchor)
     paths = propose(Queries(np.array([a.subtask for a in attempts]), arms, first, anchors))
     frames = paths.frames.copy()
-    frames[..., 2, 3] += np.outer([a.lift for a in attempts], _ARCH)
+    inward = invert(base_from_anchor)[:, :2, 3] - frames[:, GATE // 2, :2, 3]
+    inward /= np.linalg.norm(inward, axis=1, keepdims=True) + 1e-9
+    detours = np.array([a.detour for a in attempts])
+    frames[..., :3, 3] += np.column_stack([inward * detours[:, :1], detours[:, 1]])[:, None] * _ARCH[:, None]
     tcp = (frames.reshape(len(frames), -1, 4) @ moving_from_tcp).reshape(frames.shape)
     joints, reached = kinematics.follow(base_from_anchor[:, None] @ tcp, starts, TOOL_LENGTH)
     reasons = _kinematic_faults(joints, reached)
@@ -109,7 +124,13 @@ def attempt(task: Task, propose: Propose, attempts: list[Attempt]) -> list[Motio
     for i, before, after in zip(sound, hits[::2], hits[1::2], strict=True):
         reasons[i] = "collision" if before or after else None
 
-    speeds = _scaled(cell, joints, frames, paths.speeds)
+    speeds, slowed_pace = _scaled(cell, joints, frames, paths.speeds)
+    for i, a in enumerate(attempts):
+        if a.arrival and not reasons[i]:
+            depth = -frames[i, GATE : EVENT + 1, 2, 3]
+            shown, kept = (np.interp(0, depth, pace[i, GATE : EVENT + 1]) for pace in (paths.speeds, slowed_pace))
+            # The joints' limits must not take the force out of a strike; a gentle one stays as gentle as it was shown.
+            reasons[i] = "too_slow" if kept < min(a.arrival, 0.9 * shown) else None
     return [
         reason
         or Motion(a.event, a.arm, q, v, a.subtask, a.hold.role, a.hold.width, a.anchor, a.moving_from_tcp, pace, end)
@@ -168,10 +189,11 @@ def _legs(a: Attempt, path: Array, from_event: Array) -> tuple[Leg, Leg]:
     )
 
 
-def _scaled(cell: Cell, joints: Array, frames: Array, pace: Array) -> Array:
-    """Speeds along the joint paths that keep the wanted pace where the limits allow, and stop at the event."""
+def _scaled(cell: Cell, joints: Array, frames: Array, pace: Array) -> tuple[Array, Array]:
+    """Joint path speeds that keep the pace where the limits allow and stop at the event, and the pace that results."""
     ratio = timing.step_sizes(joints) / np.maximum(step_lengths(frames), 1e-9)
-    wanted = pace * np.concatenate([ratio[:, :1], (ratio[:, 1:] + ratio[:, :-1]) / 2, ratio[:, -1:]], axis=1)
-    wanted = np.maximum(wanted, 0.02)
+    ratio = np.concatenate([ratio[:, :1], (ratio[:, 1:] + ratio[:, :-1]) / 2, ratio[:, -1:]], axis=1)
+    wanted = np.maximum(pace * ratio, 0.02)
     wanted[:, EVENT] = 0
-    return timing.scale(joints, wanted, 0.95 * cell.limits.joint_speed, cell.limits.joint_acceleration)
+    speeds = timing.scale(joints, wanted, 0.95 * cell.limits.joint_speed, cell.limits.joint_acceleration)
+    return speeds, speeds / ratio

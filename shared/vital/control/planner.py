@@ -19,7 +19,7 @@ from vital.control.grasps import Hold, Repertoire
 from vital.control.motion import Motion, finger_gaps
 from vital.control.skills import Move
 from vital.geometry.poses import Array, invert
-from vital.world.conditions import Condition, Held
+from vital.world.conditions import Condition, Held, Struck
 from vital.world.state import Facts, Scene
 from vital.world.task import Task
 
@@ -27,8 +27,9 @@ T = TypeVar("T")
 Search = Generator[Probe | Attempt | Park, Any, T]
 
 AT_HOME = 0.35  # rad from every home joint
+_STRIKE_RESERVE = 1.45  # times the speed that the goal asks for
 _LEVEL = np.cos(np.radians(30))
-_PARKS = ((0.15, 0.0), (0.3, 0.05), (0.1, 0.15), (0.0, 0.0), (0.45, 0.0), (0.2, 0.2), (0.05, 0.05))
+_PARKS = ((0.2, 0.08), (0.15, 0.0), (0.3, 0.05), (0.1, 0.15), (0.0, 0.0), (0.45, 0.0), (0.2, 0.2), (0.05, 0.05))
 
 
 @dataclass(frozen=True)
@@ -54,10 +55,12 @@ class Planned:
 class _Effort:
     tries: int  # candidates for one subtask
     branches: int  # of those that pass, how many are followed up
-    lifts: tuple[float, ...]
+    detours: int  # tried for each candidate whose own path is refused
 
 
-_EFFORTS = (_Effort(3, 1, (0.0,)), _Effort(10, 2, (0.0, 0.12)), _Effort(24, 4, (0.0, 0.08, 0.2)))
+_EFFORTS = (_Effort(3, 1, 0), _Effort(10, 2, 1), _Effort(24, 4, 3))
+_OVER = ((0.0, 0.12), (-0.12, 0.05), (0.0, 0.22))
+_NEARER = ((0.12, -0.03), (-0.12, 0.0), (0.25, -0.06))
 
 
 @dataclass
@@ -79,9 +82,9 @@ class Planner:
     def routine(self, state: State) -> Search[list[Planned] | None]:
         """Motions until the hand is empty and home again, or has done its work. Empty if the task is complete."""
         for arm, hold in enumerate(state.holds):
-            if hold is None and np.abs(state.joints[arm] - self.task.cell.home[arm]).max() > AT_HOME:
-                if parked := (yield from self._park(state, arm)):
-                    return parked
+            away = hold is None and np.abs(state.joints[arm] - self.task.cell.home[arm]).max() > AT_HOME
+            if away and (parked := (yield from self._park(state, arm))):
+                return parked
         if not (conditions := self._next(state)):
             return []
         carrier = [arm for arm, hold in enumerate(state.holds) if hold and hold.role == conditions[0].subject]
@@ -111,7 +114,13 @@ class Planner:
             return None
         counts = [len(grasps.widths) for _, grasps, _ in options]
         tools = np.concatenate([state.poses[role] @ grasps.object_from_tcp for role, grasps, _ in options])
-        costs = yield Probe(np.repeat([arm for _, _, arm in options], counts), state.joints, tools)
+        costs = yield Probe(
+            np.repeat([arm for _, _, arm in options], counts),
+            state.joints,
+            tools,
+            state.poses,
+            np.repeat([role for role, _, _ in options], counts),
+        )
         by_option = np.split(self._vary(costs), np.cumsum(counts[:-1], dtype=int))
         for choice in self._ranked(self._vary(np.array([c.min() for c in by_option]), 1.0)):
             role, grasps, arm = options[choice]
@@ -122,7 +131,7 @@ class Planner:
                 in_hand = invert(grasps.object_from_tcp[i])
                 hold = Hold(role, grasps.routine, grasps.object_from_grasp[i], in_hand, float(grasps.widths[i]))
                 subtask, tool = grasps.routine.subtask, grasps.grasp_from_tcp[i]
-                grasp = Attempt("grasp", subtask, arm, state.joints, state.poses, hold, anchors[i], tool, 0.0)
+                grasp = Attempt("grasp", subtask, arm, state.joints, state.poses, hold, anchors[i], tool)
                 if motion := (yield from self._try(grasp, effort)):
                     step = self._after(state, grasp, motion, None)
                     if (rest := (yield from self._carry(step.after, arm, effort))) is not None:
@@ -151,11 +160,18 @@ class Planner:
         sharing = [c for c in self.task.goal.conditions if c.anchor and c.anchor == condition.anchor]
         crowded = any(c.subject != hold.role and c not in state.finished for c in sharing)
         anchors, costs = targets.anchors(self.task, state.poses, condition, move, object_from_moving, crowded=crowded)
-        costs += yield Probe(np.full(len(anchors), arm), state.joints, anchors @ moving_from_tcp)
+        costs += yield Probe(
+            np.full(len(anchors), arm),
+            state.joints,
+            anchors @ moving_from_tcp,
+            state.poses,
+            np.full(len(anchors), hold.role),
+        )
+        arrival = _STRIKE_RESERVE * condition.speed if isinstance(condition, Struck) and not move.via else 0.0
         branches = effort.branches
         for i in self._ranked(self._vary(costs))[: effort.tries]:
             asked = Attempt(
-                move.event, move.subtask, arm, state.joints, state.poses, hold, anchors[i], moving_from_tcp, 0
+                move.event, move.subtask, arm, state.joints, state.poses, hold, anchors[i], moving_from_tcp, arrival
             )
             if motion := (yield from self._try(asked, effort)):
                 step = self._after(state, asked, motion, None if move.via else condition)
@@ -167,23 +183,24 @@ class Planner:
 
     def _park(self, state: State, arm: int) -> Search[list[Planned] | None]:
         for rise, back in _PARKS:
-            if motion := (yield from self._ask(Park(arm, state.joints, state.widths[arm], state.poses, rise, back))):
+            motion = yield from self._ask(Park(arm, state.joints, state.widths[arm], state.poses, rise, back))
+            if isinstance(motion, Motion):
                 return [Planned(motion, replace(state, joints=_moved(state.joints, motion)))]
         return None
 
     def _try(self, asked: Attempt, effort: _Effort) -> Search[Motion | None]:
-        for lift in effort.lifts:
-            if motion := (yield from self._ask(replace(asked, lift=lift))):
-                return motion
-        return None
+        answer = yield from self._ask(asked)
+        for detour in (_OVER if answer == "collision" else _NEARER)[: effort.detours]:
+            if isinstance(answer, str):
+                answer = yield from self._ask(replace(asked, detour=detour))
+        return None if isinstance(answer, str) else answer
 
-    def _ask(self, question: Attempt | Park) -> Search[Motion | None]:
+    def _ask(self, question: Attempt | Park) -> Search[Motion | str]:
         if self.refusals.total() >= self.budget:
-            return None
+            return "budget"
         answer: Motion | str = yield question
         if isinstance(answer, str):
             self.refusals[answer] += 1
-            return None
         return answer
 
     def _after(self, state: State, asked: Attempt, motion: Motion, reaches: Condition | None) -> Planned:
@@ -239,7 +256,7 @@ def solve(task: Task, propose: Propose, searches: Sequence[Search[T]]) -> list[T
             return [results[i] for i in range(len(searches))]
         replies: Sequence[Any]
         if kind is Probe:
-            replies = probe(task.cell, questions)
+            replies = probe(task, questions)
         else:
             replies = park(task, questions) if kind is Park else attempt(task, propose, questions)
         answers = dict(zip(batch, replies, strict=True))

@@ -35,7 +35,8 @@ class Retargeter:
         self._task, self._hands = task, hands.poses
         self._tools = np.array([task.cell.tcp(arm, joints) for arm, joints in enumerate(observation.joints)])
         self._base_from_world = invert(task.cell.bases)
-        self._joints = self._wanted = observation.joints
+        self._joints: Array = observation.joints
+        self._wanted = observation.joints
         self._velocity = np.zeros_like(self._joints)
         self._widths = np.full(len(self._joints), gripper.STROKE)
         self._forces = np.full(len(self._joints), gripper.MIN_FORCE)

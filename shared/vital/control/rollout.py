@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Protocol
 
-from vital.control.supervisor import Refused, Supervisor
+from vital.control.supervisor import RefusedError, Supervisor
 from vital.geometry.poses import Array
 from vital.world.cell import Cell
 from vital.world.state import Command, Observation
@@ -34,7 +34,7 @@ def rollout(robot: Robot, controller: Controller, clock: Clock = lambda: None) -
             return None
         try:
             supervisor.admit(command, observation)
-        except Refused:
+        except RefusedError:
             return "refused"
         for joints, widths in zip(command.joints, command.widths, strict=True):
             robot.drive(joints, widths, command.forces)

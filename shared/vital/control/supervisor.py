@@ -10,7 +10,7 @@ from vital.world.cell import Cell
 from vital.world.state import Command, Observation
 
 
-class Refused(VitalError):
+class RefusedError(VitalError):
     """A command was not carried out, in whole or in part."""
 
 
@@ -20,24 +20,24 @@ class Supervisor:
         self._recent: Array | None = None  # the last two joint targets
 
     def admit(self, command: Command, observation: Observation) -> None:
-        """Raise `Refused` unless the whole command is within the limits and keeps the robot clear."""
+        """Raise `RefusedError` unless the whole command is within the limits and keeps the robot clear."""
         joints, widths, forces = command.joints, command.widths, command.forces
         arms = len(self._cell.arms)
         if not len(joints) or (joints.shape[1:], widths.shape, forces.shape) != ((arms, 6), joints.shape[:2], (arms,)):
-            raise Refused("the command does not have six joints, a width and a force for each arm")
+            raise RefusedError("the command does not have six joints, a width and a force for each arm")
         if not (np.abs(joints) <= kinematics.JOINT_LIMITS).all():
-            raise Refused("a joint target is past its limit, or not a number")
+            raise RefusedError("a joint target is past its limit, or not a number")
         if not ((widths >= 0) & (widths <= gripper.STROKE)).all():
-            raise Refused("a gripper's width is outside its stroke")
+            raise RefusedError("a gripper's width is outside its stroke")
         if not ((forces >= gripper.MIN_FORCE) & (forces <= gripper.MAX_FORCE)).all():
-            raise Refused("a grip force is outside the gripper's range")
+            raise RefusedError("a grip force is outside the gripper's range")
         path = np.concatenate([self._lead_in(joints[0], observation.joints), joints])
         if np.abs(np.diff(path, axis=0)).max() > self._cell.limits.joint_speed * TICK:
-            raise Refused("a joint would move too fast")
+            raise RefusedError("a joint would move too fast")
         if np.abs(np.diff(path, 2, axis=0)).max() > self._cell.limits.joint_acceleration * TICK**2:
-            raise Refused("a joint would accelerate too hard")
+            raise RefusedError("a joint would accelerate too hard")
         if what := obstruction(self._cell, joints[::-2], observation.widths):
-            raise Refused(f"an arm would hit {what}")
+            raise RefusedError(f"an arm would hit {what}")
         self._recent = path[-2:]
 
     def _lead_in(self, first: Array, measured: Array) -> Array:

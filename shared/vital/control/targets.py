@@ -74,7 +74,7 @@ def _spots(task: Task, poses: dict[str, Array], condition: Condition, radius: fl
             # With no free spot left, the object is let go above what is already there.
             spots[gap < 0, 2] = np.maximum(spots[gap < 0, 2], pose[2, 3] + shape.depth_below(-pose[2, :3]))
     scores = gaps + (0.1 if crowded else -0.1) * np.hypot(*(spots - middle)[:, :2].T)
-    best = []
+    best: list[Array] = []
     while len(best) < _FREE_SPOTS and np.isfinite(scores.max()):
         best.append(spots[scores.argmax()])
         scores[np.hypot(*(spots - best[-1])[:, :2].T) < 0.05] = -np.inf

@@ -105,10 +105,10 @@ def _moves(episode: Episode, task: Task, hold: Segment, tool: Array) -> list[Seg
         return next((c for c in mine if isinstance(c, PLACEMENTS) and c.failure(facts, shapes) is None), None)
 
     kept_there = placing(hold.end) if hold.end == len(frames) else None
-    for i in range(hold.secure, hold.end):
-        if frames[i].marks[hold.arm] and all(abs(times[i] - time) > _STRIKE_WINDOW for time in struck_at):
-            if not (kept_there and np.linalg.norm(tool[i, :3, 3] - tool[-1, :3, 3]) < 0.02):
-                moves.append(replace(hold, event="mark", at=i, secure=i, anchor=_passed(frames[i], hold.role, episode)))
+    for i in (i for i in range(hold.secure, hold.end) if frames[i].marks[hold.arm]):
+        at_end = kept_there and np.linalg.norm(tool[i, :3, 3] - tool[-1, :3, 3]) < 0.02
+        if not at_end and all(abs(times[i] - time) > _STRIKE_WINDOW for time in struck_at):
+            moves.append(replace(hold, event="mark", at=i, secure=i, anchor=_passed(frames[i], hold.role, episode)))
     if hold.end < len(frames):
         reaches = placing(hold.end + _SETTLING_FRAMES) or Released(object=hold.role)
         moves.append(

@@ -12,7 +12,7 @@ from vital.control.attempts import Queries
 from vital.generate.traces import Trace
 from vital.geometry.curves import arc_length, resample, smoothstep
 from vital.geometry.paths import EVENT, GATE, METRES_PER_RADIAN, TRANSIT_PROGRESS, WAYPOINTS, Paths
-from vital.geometry.poses import Array, rotation_exp, rotation_log, transform
+from vital.geometry.poses import Array, rotation_exp, transform, turn_exp, turn_log
 
 _U = TRANSIT_PROGRESS[: GATE + 1]
 _SHORT_CHORD = 0.15  # m; a shorter transit says little about the shape of a longer one
@@ -22,6 +22,17 @@ _NOISE_SPREAD = np.exp(-0.5 * (np.subtract.outer(np.arange(WAYPOINTS), np.arange
 _NOISE_SPREAD /= np.linalg.norm(_NOISE_SPREAD, axis=1, keepdims=True)
 _MIDWAY = np.sin(np.pi * TRANSIT_PROGRESS) ** 2
 _OFF_EVENT = smoothstep(np.abs(np.arange(WAYPOINTS) - EVENT) / 15) * smoothstep(np.arange(WAYPOINTS) / 15)
+
+
+def _rounding() -> Array:
+    """The matrix that rounds off the corners of a transit, and the one at the gate, where an arm would all but stop."""
+    inner = np.arange(1, GATE + 3)
+    once = np.eye(WAYPOINTS)
+    once[inner, inner - 1], once[inner, inner], once[inner, inner + 1] = 0.25, 0.5, 0.25
+    return np.linalg.matrix_power(once, 8)
+
+
+_ROUNDING = _rounding()
 
 
 @dataclass(frozen=True)
@@ -81,7 +92,7 @@ class Augmenter:
         )
 
     def __call__(self, queries: Queries) -> Paths:
-        starts, turns = queries.starts[:, :3, 3], rotation_log(queries.starts[:, :3, :3])
+        starts, turns = queries.starts[:, :3, 3], turn_log(queries.starts[:, :3, :3])
         rows = self._table[queries.arms, self._pick(queries)]
         transit = rows[:, : GATE + 1]
         if self._rng is None:
@@ -90,7 +101,8 @@ class Augmenter:
             self._vary(rows, starts, self._rng)
         turned = transit[..., 3:4] * np.linalg.norm(turns, axis=1)[:, None, None] * METRES_PER_RADIAN
         transit[:] = resample(transit, arc_length(np.concatenate([transit[..., :3], turned], axis=-1)), GATE + 1)
-        rotations = rotation_exp(rows[..., 3:4] * turns[:, None]) @ rotation_exp(rows[..., 4:7])
+        rows[..., :7] = _ROUNDING @ rows[..., :7]
+        rotations = turn_exp(rows[..., 3:4] * turns[:, None]) @ rotation_exp(rows[..., 4:7])
         return Paths(transform(rows[..., :3], rotations), rows[..., 7])
 
     def _pick(self, queries: Queries) -> Array:

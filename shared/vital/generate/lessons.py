@@ -90,7 +90,13 @@ def _summed_up(modes: list[_Mode]) -> Lessons:
         first = showings[0]
         what = f"pass {first.via[0]}" if first.via else f"{use.kind} {use.target or 'the table'}"
         index, frame = subtask(f"{thing}: {what}", showings)
-        return Move(subtask=index, event=first.event, rotation=quaternion_of(frame), yaw=first.yaw, via=first.via)
+        return Move(
+            subtask=index,
+            event="release" if first.event == "release" else "mark",
+            rotation=quaternion_of(frame),
+            yaw=first.yaw,
+            via=first.via,
+        )
 
     routines = []
     for mode in modes:

@@ -1,7 +1,7 @@
 """One segment of a demonstration, restated in the frames of its anchor and of the object in hand."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Literal
 
 import numpy as np
 
@@ -23,7 +23,7 @@ _SNAP = np.cos(np.radians(10))
 
 @dataclass(frozen=True)
 class Showing:
-    event: Any
+    event: Literal["grasp", "mark", "release"]
     frame: Array  # object_from_grasp for a grasp; grasp_from_moving for a move
     tool: Array  # grasp_from_tcp for a grasp
     trace: Trace
@@ -45,7 +45,7 @@ class Reader:
         self._times = np.array([frame.observation.time for frame in episode.frames])
 
     def grasp(self, part: Segment, like: Showing | None) -> tuple[Showing, Array]:
-        """The grasp, turned by the object's symmetry to be as near to `like` as it can, and object_from_grasp unturned."""
+        """The grasp, turned by the object's symmetry to be nearest to `like`, and object_from_grasp as it was."""
         shape = self._shapes[part.role]
         # Closing centres the object between the pads, so the grasp is read once it is secure.
         object_from_tcp = invert(self._tcp_from_object(part))

@@ -7,7 +7,7 @@ import numpy as np
 from vital.episodes.segments import REACH
 from vital.geometry.curves import arc_length, fit_polynomial, resample, smoothstep
 from vital.geometry.paths import EVENT, GATE, METRES_PER_RADIAN, SLOWEST, WAYPOINTS, step_lengths
-from vital.geometry.poses import Array, rotation_exp, rotation_log
+from vital.geometry.poses import Array, rotation_log, turn_exp, turn_log
 
 _DEGREE = 7
 _STILL = 0.004  # m; motion within this is tremor or a pause
@@ -21,7 +21,7 @@ class Trace:
 
     arm: int
     anchor: Array  # world_from_anchor, where it was shown
-    turn: Array  # (3,) the rotation vector of its start
+    turn: Array  # (3,) its orientation at the start, as `turn_log` gives it
     positions: Array  # (100, 3) in the anchor's frame
     to_turn: Array  # (100,) the share of the turn from start to anchor that is still to be made
     wobble: Array  # (100, 3) the rest of the orientation, as rotation vectors
@@ -44,12 +44,9 @@ def trace_of(
     first_near = int((away <= REACH).argmax())
     before = np.unique(np.r_[np.arange(min(first_near, gate)), gate])
 
-    whole_turn = rotation_log(frames[0, :3, :3])
-    turns = rotation_log(frames[:, :3, :3])
-    # Near half a turn the shortest rotation vector flips; keep to the side on which the path began.
-    angles = np.linalg.norm(turns, axis=1, keepdims=True)
-    flipped = (angles > 2.5) & (turns @ whole_turn < 0)[:, None]
-    turns = np.where(flipped, turns * (1 - 2 * np.pi / np.maximum(angles, 1e-9)), turns)
+    turns = turn_log(frames[:, :3, :3])
+    turns[at::-1, 2] = np.unwrap(turns[at::-1, 2])
+    whole_turn = turns[0]
     samples = np.column_stack([frames[:, :3, 3], turns, speeds])
 
     transit = fit_polynomial(_evenly(samples[before], GATE + 1), _DEGREE)
@@ -62,7 +59,7 @@ def trace_of(
     prior = _SHORT_TURN**2 * (1 - smoothstep(np.arange(WAYPOINTS) / GATE))
     to_turn = (path[:, 3:6] @ whole_turn + prior) / (whole_turn @ whole_turn + _SHORT_TURN**2)
     to_turn = to_turn.clip(0, 1) * smoothstep((GATE - np.arange(WAYPOINTS)) / 8)
-    wobble = rotation_log(rotation_exp(-np.outer(to_turn, whole_turn)) @ rotation_exp(path[:, 3:6]))
+    wobble = rotation_log(turn_exp(np.outer(to_turn, whole_turn)).swapaxes(1, 2) @ turn_exp(path[:, 3:6]))
     return Trace(arm, anchor, whole_turn, path[:, :3], to_turn, wobble, np.maximum(path[:, 6], SLOWEST), symmetric)
 
 

@@ -19,13 +19,13 @@ from vital.world.state import Facts, Scene
 
 TIGHTNESS = 0.7  # episodes at the edge of a tolerance are chaotic, so only this share of it is accepted
 
-_WINDOW = 0.012  # m of travel that is simulated before a release or a strike, and after a grasp
+_WINDOW_TICKS = 60
+_WINDOW = 0.005  # m of travel that is simulated before a release or a strike, and after a grasp
 _NEAR = 0.03  # m between bounding spheres, for an object to take part in a window
 _CLOSING_GAP = 0.008
 _MAX_SLIP = (0.004, np.radians(4))
 _MAX_DISPLACEMENT = (0.02, np.radians(10))
-_GRIP_RADIUS = 0.007  # m; the lever with which a pad's friction resists twisting
-_LOAD_FACTOR = 1.5  # on weight, for the arm's acceleration
+_GRIP_RADIUS = 0.007  # m; the lever with which a pad resists twisting, less a third for the arm's acceleration
 _SETTLE_TICKS = round(2.0 / TICK)
 
 
@@ -37,7 +37,7 @@ class Candidate:
     motions: list[Motion]
 
 
-class _Rejected(Exception):
+class _RejectedError(Exception):
     pass
 
 
@@ -45,7 +45,7 @@ def validate(twin: FloatingTwin, candidate: Candidate) -> str | None:
     """Why the episode is rejected, or None."""
     try:
         return _Run(twin, candidate).verdict()
-    except _Rejected as rejection:
+    except _RejectedError as rejection:
         return str(rejection)
 
 
@@ -62,11 +62,14 @@ class _Run:
     def verdict(self) -> str | None:
         strict = Judge(self._task.goal, self._task.shapes, TIGHTNESS)
         for motion in self._motions:
-            before, after = (self._task.cell.tcp(motion.arm, ticks) for ticks in motion.ticks())
+            whole = motion.event != "grasp" and not self._grip_suffices(motion)
+            before, after = motion.ticks()
+            before = before if whole else before[-1 if motion.event == "grasp" else -_WINDOW_TICKS :]
+            tcp = self._task.cell.tcp(motion.arm, np.concatenate([before, after[:_WINDOW_TICKS]]))
             if motion.event == "grasp":
-                self._grasp(motion, before[-1], after)
+                self._grasp(motion, tcp[0], tcp[1:])
             else:
-                self._carry(motion, before, after)
+                self._carry(motion, tcp[: len(before)], tcp[len(before) :], whole=whole)
             if strict.needs_history:
                 strict.watch(self._facts())
         if strict.verdict(self._facts()) is None:
@@ -90,15 +93,15 @@ class _Run:
             tips_of(np.concatenate([event[None].repeat(closing, axis=0), lift]), motion.width), 0.0, force, jump=True
         )
         self._check_grip(motion, lift[-1], planned)
-        self._poses[motion.role] = retreat[-1] @ self._in_hand[motion.role][0]
+        self._poses[motion.role] = motion.end @ self._in_hand[motion.role][0]
 
-    def _carry(self, motion: Motion, approach: Array, retreat: Array) -> None:
+    def _carry(self, motion: Motion, approach: Array, retreat: Array, *, whole: bool) -> None:
         twin, force, role = self._twin, self._task.objects[motion.role].object.grip_force, motion.role
         in_hand, width = self._in_hand[role]
         event = approach[-1]
         # A strike lands before its event, by the length of the follow-through.
         lead = max(0.0, (motion.anchor @ motion.moving_from_tcp)[2, 3] - event[2, 3])
-        if self._grip_suffices(motion, in_hand):
+        if not whole:
             approach = approach[-_ticks_within(approach[::-1], event, lead) - 1 :]
         self._poses[role] = event @ in_hand
         self._stage(role)
@@ -108,7 +111,7 @@ class _Run:
             away = retreat[: _ticks_within(retreat, event, lead)]
             twin.follow(tips_of(np.concatenate([approach, away]), width), 0.0, force, jump=True, carried=role)
             self._check_grip(motion, away[-1], in_hand, slack=3.0)
-            self._poses[role] = retreat[-1] @ self._in_hand[role][0]
+            self._poses[role] = motion.end @ self._in_hand[role][0]
             twin.put_away([role])
             self._present.remove(role)
         else:
@@ -122,16 +125,22 @@ class _Run:
             expected = event @ in_hand
             shift, turn = np.hypot(*(self._poses[role] - expected)[:2, 3]), rotation_angle(self._poses[role], expected)
             if shift > _MAX_DISPLACEMENT[0] or (turn > _MAX_DISPLACEMENT[1] and not self._task.shapes[role].round):
-                raise _Rejected("displaced")
+                raise _RejectedError("displaced")
 
     def _stage(self, role: str) -> None:
-        """Bring in the objects near this one, and those near them, which may be what holds them up."""
+        """Bring in the objects near this one, and whatever may be holding those up."""
         others = [other for other in self._poses if other != role and other not in self._in_hand]
         self._present = [role]
         for present in self._present:
-            self._present += [o for o in others if o not in self._present and self._near(present, o)]
+            near = [other for other in others if other not in self._present and self._near(present, other)]
+            self._present += [
+                other for other in near if present == role or self._base(other) < self._base(present) - 0.001
+            ]
         self._twin.put_away(other for other in self._poses if other not in self._present)
         self._twin.place({present: self._poses[present] for present in self._present})
+
+    def _base(self, role: str) -> float:
+        return float(self._task.shapes[role].base(self._poses[role])[2])
 
     def _near(self, a: str, b: str) -> bool:
         """Whether their boxes along the cell's axes come within a few centimetres."""
@@ -141,21 +150,21 @@ class _Run:
     def _check_grip(self, motion: Motion, tcp: Array, expected: Array, slack: float = 1.0) -> None:
         twin, role = self._twin, motion.role
         if twin.bodies[role] not in twin.fingers.squeezed():
-            raise _Rejected("missed_grasp" if motion.event == "grasp" else "dropped")
+            raise _RejectedError("missed_grasp" if motion.event == "grasp" else "dropped")
         in_hand = invert(tcp) @ twin.pose(role)
         shift = np.linalg.norm((in_hand @ invert(expected))[:3, 3])
         if shift > slack * _MAX_SLIP[0] or rotation_angle(in_hand, expected) > slack * _MAX_SLIP[1]:
-            raise _Rejected("slipped")
+            raise _RejectedError("slipped")
         self._in_hand[role] = in_hand, twin.fingers.width
         self._poses |= {other: twin.pose(other) for other in self._present}
 
-    def _grip_suffices(self, motion: Motion, in_hand: Array) -> bool:
+    def _grip_suffices(self, motion: Motion) -> bool:
         """Whether friction surely holds the object's weight and its twist about the closing axis, all the way."""
         thing = self._task.objects[motion.role].object
-        weight = _LOAD_FACTOR * GRAVITY * thing.mass
+        weight = GRAVITY * thing.mass
         friction = 2 * thing.grip_force * thing.friction * gripper.PAD_FRICTION
-        _, y, z = apply(in_hand, thing.shape.mass_distribution[0])
-        return bool(weight * (1 + np.hypot(y, z) / _GRIP_RADIUS) < friction * _LOAD_FACTOR)
+        _, y, z = apply(self._in_hand[motion.role][0], thing.shape.mass_distribution[0])
+        return bool(weight * (1 + np.hypot(y, z) / _GRIP_RADIUS) < friction)
 
     def _settle(self) -> None:
         twin = self._twin

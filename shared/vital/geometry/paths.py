@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from vital.geometry.curves import smoothstep
-from vital.geometry.poses import Array, rotation_exp, rotation_log, transform
+from vital.geometry.poses import Array, rotation_exp, rotation_log, transform, turn_exp, turn_log
 
 WAYPOINTS = 100
 GATE = 59
@@ -37,8 +37,8 @@ def step_lengths(frames: Array) -> Array:
 
 def blend(starts: Array) -> Array:
     """The plainest paths (b, 100, 4, 4) from starts (b, 4, 4) to the anchor: a line and one turn, done by the gate."""
-    turn = rotation_log(starts[:, :3, :3])[:, None] * (1 - smoothstep(TRANSIT_PROGRESS))[:, None]
-    return transform(starts[:, None, :3, 3] * (1 - TRANSIT_PROGRESS)[:, None], rotation_exp(turn))
+    turn = turn_log(starts[:, :3, :3])[:, None] * (1 - smoothstep(TRANSIT_PROGRESS))[:, None]
+    return transform(starts[:, None, :3, 3] * (1 - TRANSIT_PROGRESS)[:, None], turn_exp(turn))
 
 
 def to_channels(paths: Paths, base: Array) -> Array:

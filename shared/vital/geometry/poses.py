@@ -52,6 +52,28 @@ def rotation_log(rotations: Array) -> Array:
     return _rotations(rotations).as_rotvec().reshape(rotations.shape[:-1])
 
 
+def turn_log(rotations: Array) -> Array:
+    """Rotations (..., 3, 3) as turns (..., 3): a tilt about a level axis (x, y), followed by a yaw about z.
+
+    Scaling a turn tips a body up steadily while it swings round; the shortest rotation may tumble it instead.
+    """
+    x, y, z, w = _rotations(rotations).as_quat(canonical=True).T
+    half_yaw, level = np.arctan2(z, w), np.hypot(x, y)
+    c, s = np.cos(half_yaw), np.sin(half_yaw)
+    gain = 2 * np.arctan2(level, np.hypot(z, w)) / np.maximum(level, 1e-12)
+    return np.stack([gain * (c * x + s * y), gain * (c * y - s * x), 2 * half_yaw], axis=-1).reshape(
+        rotations.shape[:-1]
+    )
+
+
+def turn_exp(turns: Array) -> Array:
+    x, y, yaw = turns.reshape(-1, 3).T
+    angle, c, s = np.hypot(x, y), np.cos(yaw / 2), np.sin(yaw / 2)
+    gain, w = np.sinc(angle / (2 * np.pi)) / 2, np.cos(angle / 2)
+    quaternions = np.stack([gain * (c * x - s * y), gain * (c * y + s * x), s * w, c * w], axis=-1)
+    return Rotation.from_quat(quaternions).as_matrix().reshape(*turns.shape, 3)
+
+
 def rotation_angle(a: Array, b: Array) -> Array:
     """The angle between the rotations of two transforms or matrices."""
     trace = np.einsum("...ij,...ij->...", a[..., :3, :3], b[..., :3, :3])
@@ -88,5 +110,5 @@ def frame_along(z_axis: Array, x_hint: Array) -> Array:
     return np.array([x, z[[1, 2, 0]] * x[[2, 0, 1]] - z[[2, 0, 1]] * x[[1, 2, 0]], z]).T
 
 
-def _rotations(matrices: Array) -> Any:
+def _rotations(matrices: Array) -> "Rotation[Any]":
     return Rotation.from_matrix(matrices.reshape(-1, 3, 3), assume_valid=True)

@@ -21,7 +21,7 @@ class Executor:
     def step(self, observation: Observation, memory: Memory) -> tuple[Command | None, Memory]:
         """One whole subtask. There is no command when the task is done, or when `memory.gave_up` says why not."""
         motion, memory = next_motion(self._repertoire, self._propose, observation, memory)
-        return motion and command_for(self._task, motion, self._standing(observation)), memory
+        return command_for(self._task, motion, self._standing(observation)) if motion else None, memory
 
     def _standing(self, observation: Observation) -> Command:
         """The command that changes nothing: a gripper that holds something keeps squeezing."""

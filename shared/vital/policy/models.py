@@ -20,7 +20,7 @@ from vital.geometry.paths import (
     from_channels,
     to_channels,
 )
-from vital.geometry.poses import IDENTITY, Array, rotation_log, to_pose
+from vital.geometry.poses import IDENTITY, Array, to_pose, turn_log
 from vital.policy import networks
 
 # Metres for each unit of a channel, so that one squared error serves offsets, turns and log speed.
@@ -64,7 +64,7 @@ class Model(nn.Module):
     def standardise(self, inputs: Tensor, targets: Tensor) -> None:
         """Take the scales from the training set: of the inputs, and of each subtask's outputs."""
         self.input_mean[1:], self.input_scale[1:] = inputs[:, 1:].mean(0), inputs[:, 1:].std(0, correction=0) + 0.01
-        for subtask in inputs[:, 0].unique().long():
+        for subtask in torch.unique(inputs[:, 0]).long():
             mine = targets[inputs[:, 0] == subtask]
             self.output_mean[subtask], self.output_scale[subtask] = mine.mean(0), mine.std(0, correction=0)
 
@@ -94,7 +94,7 @@ class Spline(Model):
         super().__init__(networks.Perceptron(subtasks, inputs, rows), subtasks, inputs, rows)
 
     def inputs(self, queries: Queries) -> Array:
-        place, turn = queries.starts[:, :3, 3], rotation_log(queries.starts[:, :3, :3])
+        place, turn = queries.starts[:, :3, 3], turn_log(queries.starts[:, :3, :3])
         return np.column_stack([queries.subtasks, queries.arms, place, np.hypot(place[:, 0], place[:, 1]), turn])
 
     def targets(self, queries: Queries, paths: Paths) -> Array:

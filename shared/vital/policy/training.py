@@ -31,7 +31,7 @@ def fit(
     best, weights = 0, {}
     for epoch in range(epochs):
         total = torch.zeros((), device=device)
-        for rows in torch.randperm(len(inputs)).to(device).split(recipe.batch):
+        for rows in torch.split(torch.randperm(len(inputs)).to(device), recipe.batch):
             loss = model.loss(inputs[rows], targets[rows])
             optimiser.zero_grad()
             loss.backward()  # type: ignore[no-untyped-call]
@@ -51,5 +51,5 @@ def fit(
 
 @torch.no_grad()
 def _mean_loss(model: Model, batch: Batch, device: torch.device) -> float:
-    parts = zip(*(tensor.split(_EVALUATION_BATCH) for tensor in batch), strict=True)
+    parts = zip(*(torch.split(tensor, _EVALUATION_BATCH) for tensor in batch), strict=True)
     return sum(model.loss(x.to(device), y.to(device)).item() * len(x) for x, y in parts) / len(batch[0])

@@ -73,4 +73,4 @@ def checksum(text: str, arrays: "dict[str, Array]") -> str:
 
 
 def _open(path: Path) -> Any:
-    return safe_open(path, "numpy")  # type: ignore[no-untyped-call]
+    return safe_open(path, "numpy")

@@ -1,8 +1,9 @@
 """PyBullet, imported without the banner that it writes past `sys.stderr`."""
 
 import os
+from pathlib import Path
 
-with open(os.devnull, "wb") as _nowhere:
+with Path(os.devnull).open("wb") as _nowhere:
     _stderr = os.dup(2)
     os.dup2(_nowhere.fileno(), 2)
     try:

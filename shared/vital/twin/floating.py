@@ -36,7 +36,7 @@ class FloatingTwin(World):
     def follow(
         self, tips: Array, target: float, force: float, *, jump: bool = False, carried: str | None = None
     ) -> None:
-        """Move the fingertips through frames (n, 4, 4), one a tick. With `jump` they first appear at the first, moving."""
+        """Move the fingertips through frames (n, 4, 4), one a tick. With `jump` they appear at the first one."""
         client, body = self.client, self.gripper
         positions = tips[:, :3, 3].tolist()
         velocities = (np.diff(tips[:, :3, 3], axis=0) / TICK).tolist()

@@ -15,6 +15,9 @@ from vital.world.cell import Cell
 from vital.world.state import Facts, Observation, Scene
 from vital.world.task import Task
 
+_ITERATIONS = 50
+# A hard grip takes the solver longer. At 125 N and 50 iterations a hammer creeps 7° in the hand; at 150, under 1°.
+_ITERATIONS_PER_NEWTON = 1.2
 _MOTORS = tuple(range(7))  # six joints, and the fingertips' advance
 _ALL_JOINTS = tuple(range(9))
 _FORCES = (*body.TORQUES, 500.0)
@@ -22,12 +25,13 @@ _FORCES = (*body.TORQUES, 500.0)
 
 class Twin(World):
     def __init__(self, task: Task, scene: Scene) -> None:
-        super().__init__(task, iterations=50)
+        super().__init__(task, iterations=_ITERATIONS)
         self.place(scene.poses)
         self.arms = [self._arm(base, joints) for base, joints in zip(task.cell.bases, scene.joints, strict=True)]
         self._fingers = [Fingers(self.client, arm, (7, 8)) for arm in self.arms]
         for fingers in self._fingers:
             fingers.reset(gripper.STROKE)
+        self._iterations = _ITERATIONS
         self._closing = [False] * len(self.arms)
         self._forbidden = [(arm, other) for arm in self.arms for other in (self.table, arm, *self.obstacles)]
         self._forbidden += combinations(self.arms, 2)
@@ -65,6 +69,10 @@ class Twin(World):
                 forces=_FORCES,
                 physicsClientId=self.client,
             )
+        squeeze = max((force for force, closing in zip(forces, self._closing, strict=True) if closing), default=0)
+        if (iterations := max(_ITERATIONS, round(_ITERATIONS_PER_NEWTON * squeeze))) != self._iterations:
+            self._iterations = iterations
+            bullet.setPhysicsEngineParameter(numSolverIterations=iterations, physicsClientId=self.client)
         for _ in range(STEPS_PER_TICK):
             self.step()
         self.collided = self.collided or any(self._meet(a, b) for a, b in self._forbidden)

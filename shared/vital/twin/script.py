@@ -34,7 +34,8 @@ class Script(Spec):
     grasps: dict[str, Annotated[tuple[Grasp, ...], Field(min_length=1)]] = Field(default_factory=dict)
     speed: Annotated[float, Field(ge=0.1, le=1)] = 0.5  # m/s through free space
     strike_speed: Annotated[float, Field(ge=0.1, le=1)] = 0.42
-    follow_through: Annotated[float, Field(ge=0, le=0.02)] = 0.015  # m past the point of a strike
+    follow_through: Annotated[float, Field(ge=0, le=0.025)] = 0.017  # m past the point of a strike
+    carry_height: Annotated[float, Field(ge=0, le=0.6)] = 0.0  # m above the place that it goes to, at the least
     drop: Annotated[float, Field(ge=0, le=0.1)] = 0.003  # m above its support at which an object is let go
 
 
@@ -53,8 +54,9 @@ class _Stroke:
 
     gate: Array
     event: Array
-    exit: Array
+    away: Array
     speed: float
+    height: float  # of the transit, at the least
 
 
 class Sketcher:
@@ -80,10 +82,13 @@ class Sketcher:
             detour = self._rng.normal(0, 0.05 * reach, (2, 3)) * [1, 1, 0.3]
             leave = start + (stroke.gate - start) * [0.15, 0.15, 0] + UP * max(0, 1.2 * (stroke.gate - start)[2])
             arrive = stroke.gate + (stroke.gate - stroke.event) * min(1.0, 2 * reach)
+            if stroke.height:
+                # A curve rises three quarters of the way to its control points.
+                leave[2], arrive[2] = np.maximum([leave[2], arrive[2]], (4 * stroke.height - stroke.gate[2]) / 3)
             leave, arrive = leave + detour[0], arrive + detour[1] * 0.3
             transit = (1 - u) ** 3 * start + 3 * u * (1 - u) * ((1 - u) * leave + u * arrive) + u**3 * stroke.gate
             tail = np.linspace(stroke.gate, stroke.event, EVENT - GATE + 1)[1:]
-            retreat = np.linspace(stroke.event, stroke.exit, WAYPOINTS - EVENT)[1:]
+            retreat = np.linspace(stroke.event, stroke.away, WAYPOINTS - EVENT)[1:]
             frames[i, :, :3, 3] = np.concatenate([transit, tail, retreat])
             cruise = self._script.speed * self._rng.uniform(0.85, 1.1)
             knots = [0, GATE - 12, GATE, EVENT, EVENT + 5, WAYPOINTS - 1]
@@ -122,13 +127,15 @@ class Sketcher:
             subtask = self._stroke(0.1 * UP, np.zeros(3), np.zeros(3))
             move = Move(subtask=subtask, event="mark", rotation=quaternion_of(IDENTITY))
         else:
-            subtask = self._stroke(0.1 * UP, self._script.drop * UP, 0.02 * UP - 0.14 * approach)
+            subtask = self._stroke(
+                0.1 * UP, self._script.drop * UP, 0.02 * UP - 0.14 * approach, height=self._script.carry_height
+            )
             yaw = np.arctan2(object_from_grasp[1, 0], object_from_grasp[0, 0])
             move = Move(subtask=subtask, event="release", rotation=quaternion_of(IDENTITY), yaw=yaw)
         return Use(kind=condition.kind, target=None, moves=(move,))
 
-    def _stroke(self, gate: Array, event: Array, exit: Array, speed: float = 0.0) -> int:
-        self._strokes.append(_Stroke(gate, event, exit, speed))
+    def _stroke(self, gate: Array, event: Array, away: Array, speed: float = 0.0, height: float = 0.0) -> int:
+        self._strokes.append(_Stroke(gate, event, away, speed, height))
         return len(self._strokes) - 1
 
 

@@ -36,6 +36,9 @@ class World:
             fixedTimeStep=STEP,
             numSolverIterations=iterations,
             enableConeFriction=1,
+            # Overlap is undone without adding speed; otherwise wedged objects, such as nested cups, crawl about.
+            useSplitImpulse=1,
+            splitImpulsePenetrationThreshold=0,
             enableFileCaching=0,
             deterministicOverlappingPairs=1,
             physicsClientId=self.client,

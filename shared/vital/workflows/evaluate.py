@@ -47,7 +47,8 @@ def failures(outcomes: list[Outcome]) -> dict[str, int]:
 
 def run_policy(twin: Twin, executor: Executor, clock: Clock = lambda: None) -> tuple[str | None, list[int]]:
     """One trial: its cause of failure, if any, and the arm of each pick."""
-    memory, picks, holding = Memory(), [], [False] * len(twin.arms)
+    memory, holding = Memory(), [False] * len(twin.arms)
+    picks: list[int] = []
 
     def controller(observation: Observation) -> Command | None:
         nonlocal memory, holding

@@ -63,9 +63,7 @@ def learn(
     if own:
         say(f"Learning from your {len(own)} demonstration{'s' * (len(own) > 1)} of {task.name}.")
     else:
-        say(
-            f"There are no demonstrations of yours for {task.name}, so the scripted operator makes {demos or DEMONSTRATIONS}."
-        )
+        say(f"You have no demonstrations of {task.name}, so the scripted operator makes {demos or DEMONSTRATIONS}.")
     with cluster(compute.workers, compute.address) as ray:
         if prepared is None:
             with _timed(seconds, "demonstrate"):

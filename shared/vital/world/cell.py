@@ -32,7 +32,7 @@ class Arm(Spec):
 
 class Limits(Spec):
     joint_speed: Annotated[float, Field(ge=0.1, le=kinematics.MAX_JOINT_SPEED)] = 3.0  # rad/s
-    joint_acceleration: Annotated[float, Field(ge=0.5, le=40)] = 20.0  # rad/s²
+    joint_acceleration: Annotated[float, Field(ge=0.5, le=40)] = 25.0  # rad/s²
 
 
 class Cell(Spec):

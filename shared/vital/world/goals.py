@@ -114,7 +114,7 @@ class Judge:
         """Why the episode that ended with these facts failed, by the way that came nearest; None on success."""
         self.watch(facts)
         causes = [[cause for step in way if (cause := self._cause(step))] for way in self.goal.ways]
-        nearest = min(causes, key=lambda found: (len(found), "not_on_target" in found))
+        nearest = min(causes, key=lambda found: (len(found), not {"not_on_target", "not_nested"}.isdisjoint(found)))
         return "toppled" if "toppled" in nearest else next(iter(nearest), None)
 
     def _cause(self, step: Step) -> str | None:

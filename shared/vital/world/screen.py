@@ -14,6 +14,16 @@ from vital.world.shape import Shape
 from vital.world.task import Task
 
 ARM_MARGIN, FINGER_MARGIN, CARRIED_MARGIN = 0.008, 0.002, 0.005
+# x, y, z, 1 and radius in the tool frame: the fingers, then the housing and the way out behind it.
+_ROUGH_GRIPPER = np.array(
+    [
+        (-0.07, 0, -0.02, 1, 0.035),
+        (0.07, 0, -0.02, 1, 0.035),
+        (0, 0, -0.12, 1, 0.09),
+        (0, 0, -0.22, 1, 0.1),
+        (0, 0, -0.33, 1, 0.11),
+    ]
+)
 _FINGER_SPHERES = len(gripper.finger_spheres(0.0))
 
 
@@ -44,6 +54,20 @@ def screen(task: Task, legs: list[Leg]) -> list[str | None]:
     return [hits[i] for i in range(len(legs))]
 
 
+def crowding(task: Task, poses: dict[str, Array], world_from_tcp: Array, subjects: Array) -> Array:
+    """How far (n,) a rough gripper at each pose cuts into the room around objects other than its subject.
+
+    It is a quick guess for putting candidates in order, and never lets one pass.
+    """
+    local, owners = _object_prisms(tuple(task.shapes.values()))
+    prisms = Prisms(np.array([poses[role] for role in task.objects])[owners] @ local.frames, local.sizes)
+    points = (world_from_tcp[:, :3] @ _ROUGH_GRIPPER[:, :4].T).swapaxes(0, 1).astype(np.float32)
+    gaps = prisms.distance(points.reshape(3, -1)).reshape(len(owners), *points.shape[1:]) - _ROUGH_GRIPPER[:, 4]
+    others = np.array(list(task.objects))[owners, None] != subjects
+    depth: Array = -(gaps.min(axis=2) * others).min(axis=0, initial=0)
+    return depth
+
+
 def _screen_alike(task: Task, legs: list[Leg]) -> list[str | None]:
     arms = np.array([leg.arm for leg in legs])
     frames = kinematics.link_frames(task.cell.bases[arms], np.array([leg.path for leg in legs], np.float32))
@@ -63,7 +87,7 @@ def _screen_alike(task: Task, legs: list[Leg]) -> list[str | None]:
         # A carried object may touch where it is picked up or put down, and must be clear 6 cm from there.
         away = np.array([np.ones(len(leg.path)) if leg.from_contact is None else leg.from_contact for leg in legs])
         radii[:, robot:] += np.minimum(CARRIED_MARGIN, 0.6 * away - 0.031)[:, None]
-    table = (centres[:, :, 2] < radii).any(axis=(1, 2))
+    table = (centres[:, :, 2] - radii).min(axis=(1, 2)) < 0
     folded = collision.self_clearance(frames[..., 3::4].copy(), centres[..., 3::4].copy(), bare) < ARM_MARGIN
     touching = collision.prism_hits(centres, radii, *_surroundings(task, legs, arms))
     return [

@@ -24,7 +24,9 @@ class Shape:
         self.half: Array = np.ptp(points, axis=0) / 2
         self.corners: Array = points[ConvexHull(points).vertices] - centre
         self.radius = float(np.hypot(*self.corners[:, :2].T).max())
-        self.sites = {name: (at - centre, normal / np.linalg.norm(normal)) for name, (at, normal) in sites.items()}
+        self.sites: dict[str, tuple[Array, Array]] = {
+            name: (at - centre, np.divide(normal, np.linalg.norm(normal))) for name, (at, normal) in sites.items()
+        }
         self.round = symmetry == "round"
         self.order = 72 if isinstance(symmetry, str) else symmetry
         self.symmetries = about_z(np.arange(self.order) * 2 * np.pi / self.order)

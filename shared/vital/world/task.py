@@ -58,7 +58,7 @@ class Role(Spec):
 class Task(Spec):
     name: Name
     description: str = ""
-    cell: Cell = Field(default="twin", validate_default=True)  # type: ignore[assignment]
+    cell: Cell = Field(default="twin", validate_default=True)
     objects: Annotated[dict[Name, Role], Field(min_length=1, max_length=32)]
     goal: Goal
     policy_from: Name | None = None  # the task whose policy does this one until it has its own

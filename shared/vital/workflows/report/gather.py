@@ -6,7 +6,7 @@ import numpy as np
 
 from vital.arm import body, gripper, kinematics
 from vital.control.attempts import Queries
-from vital.geometry.poses import IDENTITY, Array, apply, rotation_exp, to_pose, transform
+from vital.geometry.poses import IDENTITY, Array, apply, to_pose, transform, turn_exp
 from vital.policy.policy import Policy
 from vital.workflows.evaluate import FILM_PERIOD, Outcome
 from vital.workflows.report.data import Animation, Body, Generation, PathPair, RunReport, Training, Trial
@@ -49,7 +49,7 @@ def _paths(policy: Policy) -> list[PathPair]:
     propose, pairs = policy.proposer(), []
     for turn, subtask in shown[:_MOST_PATHS]:
         trace = policy.traces[subtask][turn]
-        start = transform(trace.positions[:1], rotation_exp(trace.turn[None]))
+        start = transform(trace.positions[:1], turn_exp(trace.turn[None]))
         predicted = propose(Queries(np.array([subtask]), np.array([trace.arm]), start, trace.anchor[None])).frames[0]
         name = f"{skills.subtasks[subtask]}, demonstration {turn + 1}"
         pairs.append(PathPair(name, apply(trace.anchor, trace.positions), apply(trace.anchor, predicted[:, :3, 3])))

@@ -1,0 +1,32 @@
+"""Tasks and scripted demonstrations for tests. Each is made once a process."""
+
+from functools import cache
+
+from vital.episodes.episode import Episode, Header
+from vital.twin.demonstrate import demonstrate
+from vital.twin.operator import ScriptedOperator
+from vital.twin.script import load_script
+from vital.workflows.tasks import open_task
+from vital.world.scenes import Purpose, draw_scene, stream
+
+task_named = cache(open_task)
+
+
+def episode_of(task, frames, failure):
+    duration = frames[-1].observation.time
+    header = Header(task=task.name, origin="scripted", seed=0, cell=task.cell.name, failure=failure, duration=duration)
+    return Episode(header, task, frames)
+
+
+def perform(task, turn=0, script=None, meddle=lambda operator: operator):
+    """One demonstration, whatever its outcome. `meddle` may wrap the operator to change what it does."""
+    rng = stream(Purpose.DEMONSTRATION, 0, turn)
+    operator = ScriptedOperator(task, script or load_script(task, None), turn, rng)
+    return episode_of(task, *demonstrate(task, draw_scene(task, rng), meddle(operator)))
+
+
+@cache
+def demonstration(name, turn=0):
+    episode = perform(task_named(name), turn)
+    assert episode.header.failure is None
+    return episode
