@@ -3,8 +3,8 @@ version: 1
 name: twin
 arms:
   left:
-    position: [0, 0.61, 0]
-    home_deg: [52, -99, 66, 106, 77, -36]
+    position: [0, 0.62, 0]
+    home_deg: [52, -125, 90, -72, -77, -36]
   right:
-    position: [0, -0.61, 0]
-    home_deg: [-128, -99, 66, 106, 77, -36]
+    position: [0, -0.62, 0]
+    home_deg: [-128, -125, 90, -72, -77, -36]

@@ -40,12 +40,14 @@ def forward(world_from_base: Array, joints: Array, tool_length: float) -> Array:
     return world_from_tcp.reshape(*joints.shape[:-1], 4, 4)
 
 
-def inverse(base_from_tcp: Array, near: Array, tool_length: float) -> tuple[Array, Array]:
+def inverse(base_from_tcp: Array, near: Array, tool_length: float, *, other_wrist: bool = False) -> tuple[Array, Array]:
     """Joints (..., 6) for tool poses (..., 4, 4), and whether each is in reach.
 
-    The solution has the same shoulder, elbow and wrist configuration as `near` (..., 6), and is within π of it.
+    The solution has the same shoulder, elbow and wrist configuration as `near` (..., 6), unless the other
+    wrist is asked for, and is within π of it.
     """
     shoulder, elbow, wrist = np.moveaxis(np.where(_singularity_sides(near) < 0, -1.0, 1.0), -1, 0)
+    wrist = -wrist if other_wrist else wrist
     x, y, z, origin = np.ascontiguousarray(np.moveaxis(base_from_tcp[..., :3, :], (-1, -2), (0, 1)))
     centre = origin - (D[5] + tool_length) * z
     offset = D[3] / np.maximum(np.hypot(centre[0], centre[1]), 1e-9)

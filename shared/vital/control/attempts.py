@@ -73,12 +73,13 @@ class Attempt:
 
 @dataclass(frozen=True)
 class Park:
-    """Does the way home work out, if the tool first heads for a point `rise` higher and `back` further back?"""
+    """Does the way to a waiting posture work out, if the tool first heads for a point `rise` higher and `back` further back?"""
 
     arm: int
     joints: Array
     width: float
     poses: dict[str, Array]
+    posture: Array  # (6,)
     rise: float
     back: float
 
@@ -143,7 +144,7 @@ def attempt(task: Task, propose: Propose, attempts: list[Attempt]) -> list[Motio
 def park(task: Task, parks: list[Park]) -> list[Motion | str]:
     cell = task.cell
     arms, starts = np.array([p.arm for p in parks]), np.array([p.joints[p.arm] for p in parks])
-    homes = cell.home[arms]
+    homes = np.array([p.posture for p in parks])
     away = kinematics.forward(IDENTITY, starts, TOOL_LENGTH)
     away[:, :3, 3] += cell.bases[arms, 2, :3] * [[p.rise] for p in parks] - away[:, :3, 2] * [[p.back] for p in parks]
     via, reached = kinematics.inverse(away, starts, TOOL_LENGTH)

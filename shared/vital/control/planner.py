@@ -26,9 +26,10 @@ from vital.world.task import Task
 T = TypeVar("T")
 Search = Generator[Probe | Attempt | Park, Any, T]
 
-AT_HOME = 0.35  # rad from every home joint
+AT_HOME = 0.35  # rad from every joint of a waiting posture
 _STRIKE_RESERVE = 1.45  # times the speed that the goal asks for
 _LEVEL = np.cos(np.radians(30))
+_FLIPS = ((0.0, 0.0), (0.15, 0.0))
 _PARKS = ((0.2, 0.08), (0.15, 0.0), (0.3, 0.05), (0.1, 0.15), (0.0, 0.0), (0.45, 0.0), (0.2, 0.2), (0.05, 0.05))
 
 
@@ -49,6 +50,7 @@ class Planned:
     motion: Motion
     after: State
     reaches: Condition | None = None
+    flips: bool = False
 
 
 @dataclass(frozen=True)
@@ -68,6 +70,7 @@ class Planner:
     repertoire: Repertoire
     rng: np.random.Generator | None = None  # given, it varies the choices; otherwise the cheapest come first
     budget: int = 1500  # motions that one planner may try
+    may_flip: bool = True  # whether an arm may first bend its wrist the other way
     refusals: Counter[str] = field(default_factory=Counter)
 
     @property
@@ -82,16 +85,22 @@ class Planner:
     def routine(self, state: State) -> Search[list[Planned] | None]:
         """Motions until the hand is empty and home again, or has done its work. Empty if the task is complete."""
         for arm, hold in enumerate(state.holds):
-            away = hold is None and np.abs(state.joints[arm] - self.task.cell.home[arm]).max() > AT_HOME
+            away = hold is None and np.abs(state.joints[arm] - self._postures(state, arm)[0]).max() > AT_HOME
             if away and (parked := (yield from self._park(state, arm))):
                 return parked
         if not (conditions := self._next(state)):
             return []
         carrier = [arm for arm, hold in enumerate(state.holds) if hold and hold.role == conditions[0].subject]
+        free = [arm for arm, hold in enumerate(state.holds) if hold is None]
         for effort in _EFFORTS:
-            search = self._carry(state, carrier[0], effort) if carrier else self._fetch(state, conditions, effort)
+            search = self._carry(state, carrier[0], effort) if carrier else self._fetch(state, conditions, free, effort)
             if found := (yield from search):
                 return found
+            for arm in free if self.may_flip and not carrier else ():
+                if (flip := (yield from self._park(state, arm, flip=True))) and (
+                    found := (yield from self._fetch(flip[0].after, conditions, [arm], effort))
+                ):
+                    return flip + found
         return None
 
     def episode(self, state: State) -> Search[list[Planned] | None]:
@@ -105,9 +114,10 @@ class Planner:
     def _next(self, state: State) -> list[Condition]:
         return agenda.next_conditions(self.task, state.finished, [hold.role for hold in state.holds if hold])
 
-    def _fetch(self, state: State, conditions: list[Condition], effort: _Effort) -> Search[list[Planned] | None]:
+    def _fetch(
+        self, state: State, conditions: list[Condition], free: list[int], effort: _Effort
+    ) -> Search[list[Planned] | None]:
         unique = {(c.subject, g.routine.subtask): g for c in conditions for g in self.repertoire.grasps_for(c)}
-        free = [arm for arm, hold in enumerate(state.holds) if hold is None]
         options = [(role, grasps, arm) for (role, _), grasps in unique.items() for arm in free if len(grasps.widths)]
         if not options:
             self.refusals["no_grasp_fits"] += 1
@@ -181,11 +191,21 @@ class Planner:
                     break
         return None
 
-    def _park(self, state: State, arm: int) -> Search[list[Planned] | None]:
-        for rise, back in _PARKS:
-            motion = yield from self._ask(Park(arm, state.joints, state.widths[arm], state.poses, rise, back))
+    def _postures(self, state: State, arm: int) -> Array:
+        """The arm's waiting postures, first the one whose wrist is bent as it is now."""
+        postures = self.task.cell.postures[arm]
+        same_wrist = np.sin(postures[0, 4]) * np.sin(state.joints[arm, 4]) > 0
+        ordered: Array = postures if same_wrist else postures[::-1]
+        return ordered
+
+    def _park(self, state: State, arm: int, *, flip: bool = False) -> Search[list[Planned] | None]:
+        posture = self._postures(state, arm)[int(flip)]
+        if flip and np.array_equal(*self.task.cell.postures[arm]):
+            return None
+        for rise, back in _FLIPS if flip else _PARKS:
+            motion = yield from self._ask(Park(arm, state.joints, state.widths[arm], state.poses, posture, rise, back))
             if isinstance(motion, Motion):
-                return [Planned(motion, replace(state, joints=_moved(state.joints, motion)))]
+                return [Planned(motion, replace(state, joints=_moved(state.joints, motion)), flips=flip)]
         return None
 
     def _try(self, asked: Attempt, effort: _Effort) -> Search[Motion | None]:

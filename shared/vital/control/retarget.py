@@ -74,5 +74,6 @@ class Retargeter:
         catching_up = np.sign(lag) * np.minimum(_GAIN * np.abs(lag), np.sqrt(acceleration * np.abs(lag)))
         change = np.clip(pace + catching_up, -speed, speed) - self._velocity
         self._velocity = self._velocity + np.clip(change, -acceleration * TICK, acceleration * TICK)
-        self._joints = self._joints + self._velocity * TICK
-        return self._joints
+        joints: Array = self._joints + self._velocity * TICK
+        self._joints = joints
+        return joints

@@ -26,6 +26,7 @@ class Memory:
     history: Finished = frozenset()  # strikes made, and stages that the objects have since left
     moves_done: int = 0  # marks passed on the way to the condition in hand
     grasps: int = 0
+    flipped: bool = False  # the last motion bent a wrist the other way; the next must not undo it
     gave_up: str | None = None
 
 
@@ -35,6 +36,8 @@ def next_motion(
     observation: Observation,
     memory: Memory,
     rng: np.random.Generator | None = None,
+    *,
+    may_flip: bool = True,
 ) -> tuple[Motion | None, Memory]:
     """The first motion of the first routine that passes the screen; None when done or stuck."""
     task = repertoire.task
@@ -43,7 +46,9 @@ def next_motion(
     finished, history = agenda.finished_in(task, Facts(observation.poses, gripped=in_hand), memory.history)
     moves_done = memory.moves_done if in_hand else 0
     state = State(observation.poses, observation.joints, tuple(observation.widths), holds, finished, moves_done)
-    (routine,) = solve(task, propose, [Planner(repertoire, rng).routine(state)])
+    (routine,) = solve(
+        task, propose, [Planner(repertoire, rng, may_flip=may_flip and not memory.flipped).routine(state)]
+    )
     if not routine:
         return None, replace(memory, gave_up="no_plan" if routine is None else None)
     step = routine[0]
@@ -52,7 +57,7 @@ def next_motion(
         return None, replace(memory, gave_up="out_of_retries")
     if isinstance(step.reaches, Struck):
         history |= {step.reaches}
-    return step.motion, Memory(history, step.after.moves_done, grasps)
+    return step.motion, Memory(history, step.after.moves_done, grasps, step.flips)
 
 
 def held_role(task: Task, observation: Observation, arm: int) -> str | None:

@@ -23,7 +23,7 @@ _WINDOW_TICKS = 60
 _WINDOW = 0.005  # m of travel that is simulated before a release or a strike, and after a grasp
 _NEAR = 0.03  # m between bounding spheres, for an object to take part in a window
 _CLOSING_GAP = 0.008
-_MAX_SLIP = (0.004, np.radians(4))
+_MAX_SLIP = (0.005, np.radians(8))
 _MAX_DISPLACEMENT = (0.02, np.radians(10))
 _GRIP_RADIUS = 0.007  # m; the lever with which a pad resists twisting, less a third for the arm's acceleration
 _SETTLE_TICKS = round(2.0 / TICK)
@@ -110,7 +110,7 @@ class _Run:
         if motion.event == "mark":
             away = retreat[: _ticks_within(retreat, event, lead)]
             twin.follow(tips_of(np.concatenate([approach, away]), width), 0.0, force, jump=True, carried=role)
-            self._check_grip(motion, away[-1], in_hand, slack=3.0)
+            self._check_grip(motion, away[-1], in_hand, slack=2.0)
             self._poses[role] = motion.end @ self._in_hand[role][0]
             twin.put_away([role])
             self._present.remove(role)

@@ -40,7 +40,10 @@ class ScriptedOperator:
             self._tools = np.array([cell.tcp(arm, joints) for arm, joints in enumerate(observation.joints)])
             self._frames.extend([(0, self._tools[0].copy(), "")] * 8)
         if not self._frames:
-            motion, self._memory = next_motion(self._repertoire, self._sketcher, observation, self._memory, self._rng)
+            # Hands lead the tool, not the joints, so they cannot bend the wrist the other way.
+            motion, self._memory = next_motion(
+                self._repertoire, self._sketcher, observation, self._memory, self._rng, may_flip=False
+            )
             if motion is None:
                 return None
             self._act_out(motion)

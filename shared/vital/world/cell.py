@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 
 from vital.arm import gripper, kinematics
 from vital.arm.collision import Prisms
-from vital.geometry.poses import Array, from_rpy_deg
+from vital.geometry.poses import IDENTITY, Array, about_z, from_rpy_deg
 from vital.world.parts import Angles, Name, Part, Solid, Vector
 from vital.world.spec import Spec
 
@@ -50,6 +50,19 @@ class Cell(Spec):
     def home(self) -> Array:
         """Joints (arms, 6)."""
         return np.radians([arm.home_deg for arm in self.arms.values()])
+
+    @cached_property
+    def postures(self) -> Array:
+        """Joints (arms, 2, 6) to wait in: home, and the same tool pose with the wrist bent the other way.
+
+        One wrist reaches further from above and the other lower from the side. Where the second is out of reach, it is
+        home again.
+        """
+        # The gripper is the same after half a turn, so the last joint need not move.
+        tools = kinematics.forward(IDENTITY, self.home, gripper.TOOL_LENGTH) @ about_z(np.pi)
+        other, reached = kinematics.inverse(tools, self.home, gripper.TOOL_LENGTH, other_wrist=True)
+        usable = reached & (kinematics.dexterity(other) > 2 * MIN_DEXTERITY)
+        return np.stack([self.home, np.where(usable[:, None], other, self.home)], axis=1)
 
     @cached_property
     def solids(self) -> list[Solid]:
