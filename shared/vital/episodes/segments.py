@@ -33,9 +33,11 @@ class Segment:
     anchor: str | None = None  # None is the table
 
 
-def tool_paths(episode: Episode) -> Array:
-    """world_from_tcp (arms, frames, 4, 4)."""
+def tool_paths(episode: Episode, *, commanded: bool = False) -> Array:
+    """world_from_tcp (arms, frames, 4, 4), as measured or as commanded."""
     joints = np.array([frame.observation.joints for frame in episode.frames])
+    if commanded:
+        joints[1:] = [frame.targets[-1] for frame in episode.frames[:-1]]
     return np.array([episode.task.cell.tcp(arm, joints[:, arm]) for arm in range(joints.shape[1])])
 
 
@@ -96,7 +98,7 @@ def _moves(episode: Episode, task: Task, hold: Segment, tool: Array) -> list[Seg
         first, last = np.searchsorted(times, [touched, touched + _FOLLOW_THROUGH]).tolist()
         if hold.at < first < hold.end:
             # The swing's lowest point is the event: a hand presses the mark early or late.
-            lowest = first + int(tool[first:last, 2, 3].argmin())
+            lowest = first + int(tool_paths(episode, commanded=True)[hold.arm, first:last, 2, 3].argmin())
             moves.append(replace(hold, event="mark", at=lowest, secure=first - 2, reaches=strike, anchor=strike.anchor))
             struck_at.append(touched)
 

@@ -42,6 +42,7 @@ class Showing:
 class Reader:
     def __init__(self, episode: Episode) -> None:
         self._frames, self._shapes, self._tools = episode.frames, episode.task.shapes, tool_paths(episode)
+        self._commanded = tool_paths(episode, commanded=True)
         self._times = np.array([frame.observation.time for frame in episode.frames])
 
     def grasp(self, part: Segment, like: Showing | None) -> tuple[Showing, Array]:
@@ -62,13 +63,15 @@ class Reader:
         flip = FLIPS[rotation_angle(grasp_from_tcp @ FLIPS, like.tool).argmin()] if like else IDENTITY
         # The path is told from where the tool really was when it closed.
         anchor = self._tools[part.arm, part.at] @ invert(grasp_from_tcp)
-        trace = self._trace(part, anchor, invert(grasp_from_tcp), symmetric=shape.round)
+        trace = self._trace(part, self._tools, anchor, invert(grasp_from_tcp), symmetric=shape.round)
         return Showing("grasp", turn @ object_from_grasp, grasp_from_tcp @ flip, trace), object_from_grasp
 
     def move(self, part: Segment, object_from_grasp: Array) -> Showing:
         shape, poses = self._shapes[part.role], self._frames[part.secure].facts.poses
         tcp_from_object = self._tcp_from_object(part)
-        world_from_object = self._tools[part.arm, part.at] @ tcp_from_object
+        # A strike is learned as it was meant: the target stops the tool, but the swing went on past it.
+        tools = self._commanded if isinstance(part.reaches, Struck) else self._tools
+        world_from_object = tools[part.arm, part.at] @ tcp_from_object
         up = _snapped(world_from_object[2, :3])
         # Where it can, the moving frame faces as the grasp did; a tool that was rolled faces as the gripper does.
         facing = (
@@ -87,8 +90,8 @@ class Reader:
             via = part.anchor, Spot.of(apply(invert(reference), event[:3, 3]), self._shapes[part.anchor])
         yaw = np.arctan2(anchor[1, 0], anchor[0, 0]) - np.arctan2(reference[1, 0], reference[0, 0])
         # A hand is never quite level either; the path ends as level as it was meant to.
-        tcp_from_moving = invert(self._tools[part.arm, part.at]) @ transform(event[:3, 3], anchor[:3, :3])
-        trace = self._trace(part, anchor, tcp_from_moving, symmetric=shape.round)
+        tcp_from_moving = invert(tools[part.arm, part.at]) @ transform(event[:3, 3], anchor[:3, :3])
+        trace = self._trace(part, tools, anchor, tcp_from_moving, symmetric=shape.round)
         grasp_from_moving = transform(rotation=object_from_grasp[:3, :3].T @ object_from_moving[:3, :3])
         return Showing(part.event, grasp_from_moving, IDENTITY, trace, float(yaw), via)
 
@@ -109,9 +112,9 @@ class Reader:
         frame: Array = invert(self._tools[part.arm, part.secure]) @ self._frames[part.secure].facts.poses[part.role]
         return frame
 
-    def _trace(self, part: Segment, anchor: Array, tcp_from_moving: Array, *, symmetric: bool) -> Trace:
+    def _trace(self, part: Segment, tools: Array, anchor: Array, tcp_from_moving: Array, *, symmetric: bool) -> Trace:
         span = slice(part.begin, part.end + 1)
-        frames = invert(anchor) @ self._tools[part.arm, span] @ tcp_from_moving
+        frames = invert(anchor) @ tools[part.arm, span] @ tcp_from_moving
         at, backs_out = part.at - part.begin, part.event == "release"
         return trace_of(frames, self._times[span], at, part.arm, anchor, backs_out=backs_out, symmetric=symmetric)
 

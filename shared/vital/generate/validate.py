@@ -12,7 +12,7 @@ from vital.arm import gripper
 from vital.arm.timing import TICK
 from vital.control.motion import Motion, finger_gaps
 from vital.geometry.poses import Array, apply, invert, rotation_angle
-from vital.twin.floating import FloatingTwin, tips_of
+from vital.twin.floating import CAREFUL_ITERATIONS, QUICK_ITERATIONS, FloatingTwin, tips_of
 from vital.twin.world import GRAVITY, STEPS_PER_TICK
 from vital.world.goals import Judge
 from vital.world.state import Facts, Scene
@@ -43,10 +43,14 @@ class _RejectedError(Exception):
 
 def validate(twin: FloatingTwin, candidate: Candidate) -> str | None:
     """Why the episode is rejected, or None."""
-    try:
-        return _Run(twin, candidate).verdict()
-    except _RejectedError as rejection:
-        return str(rejection)
+    # The quick solver can lose a sound grip on a small object, so a lost grip gets a second look.
+    for iterations in (QUICK_ITERATIONS, CAREFUL_ITERATIONS):
+        twin.set_iterations(iterations)
+        try:
+            return _Run(twin, candidate).verdict()
+        except _RejectedError as rejection:
+            reason = str(rejection)
+    return reason
 
 
 class _Run:

@@ -13,13 +13,15 @@ from vital.twin.fingers import Fingers
 from vital.twin.world import GRAVITY, STEPS_PER_TICK, World
 from vital.world.task import Task
 
-_ORIGIN, _UNTURNED = (0.0, 0.0, 0.0), (0.0, 0.0, 0.0, 1.0)
+QUICK_ITERATIONS, CAREFUL_ITERATIONS = 20, 100
+
+_UNTURNED = (0.0, 0.0, 0.0, 1.0)
 _BUOYANCY = (0.0, 0.0, GRAVITY * urdf.FLOATING_MASS)
 
 
 class FloatingTwin(World):
     def __init__(self, task: Task) -> None:
-        super().__init__(task, iterations=20)
+        super().__init__(task, iterations=QUICK_ITERATIONS)
         self.gripper = self.load(urdf.floating_gripper())
         self.fingers = Fingers(self.client, self.gripper, (0, 1))
         bullet.changeDynamics(self.gripper, -1, linearDamping=0, angularDamping=0, physicsClientId=self.client)

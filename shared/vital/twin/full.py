@@ -31,7 +31,6 @@ class Twin(World):
         self._fingers = [Fingers(self.client, arm, (7, 8)) for arm in self.arms]
         for fingers in self._fingers:
             fingers.reset(gripper.STROKE)
-        self._iterations = _ITERATIONS
         self._closing = [False] * len(self.arms)
         self._forbidden = [(arm, other) for arm in self.arms for other in (self.table, arm, *self.obstacles)]
         self._forbidden += combinations(self.arms, 2)
@@ -70,9 +69,7 @@ class Twin(World):
                 physicsClientId=self.client,
             )
         squeeze = max((force for force, closing in zip(forces, self._closing, strict=True) if closing), default=0)
-        if (iterations := max(_ITERATIONS, round(_ITERATIONS_PER_NEWTON * squeeze))) != self._iterations:
-            self._iterations = iterations
-            bullet.setPhysicsEngineParameter(numSolverIterations=iterations, physicsClientId=self.client)
+        self.set_iterations(max(_ITERATIONS, round(_ITERATIONS_PER_NEWTON * squeeze)))
         for _ in range(STEPS_PER_TICK):
             self.step()
         self.collided = self.collided or any(self._meet(a, b) for a, b in self._forbidden)

@@ -29,6 +29,7 @@ class World:
         self.task = task
         self.client: int = bullet.connect(bullet.DIRECT)
         self.time = 0.0
+        self._iterations = iterations
         self.touches: dict[tuple[str, str], Touch] = {}
         self._folder = tempfile.TemporaryDirectory(prefix="vital-twin-")
         bullet.setGravity(0, 0, -GRAVITY, self.client)
@@ -56,6 +57,11 @@ class World:
     def __exit__(self, *_: object) -> None:
         bullet.disconnect(self.client)
         self._folder.cleanup()
+
+    def set_iterations(self, iterations: int) -> None:
+        if iterations != self._iterations:
+            self._iterations = iterations
+            bullet.setPhysicsEngineParameter(numSolverIterations=iterations, physicsClientId=self.client)
 
     def load(self, text: str, flags: int = 0, **options: object) -> int:
         # PyBullet remembers a file's content by its name.
@@ -124,5 +130,14 @@ class World:
         solids = [solid.moved(self._body_from_object[role]) for solid in thing.shape.solids]
         text = urdf.rigid_body(solids, thing.mass, thing.mass * moments, Path(self._folder.name))
         body = self.load(text, useMaximalCoordinates=True)
-        bullet.changeDynamics(body, -1, lateralFriction=thing.friction, physicsClientId=self.client)
+        # With no rolling resistance a ball would never come to rest.
+        rolling = 0.001 * any(solid.kind == "sphere" for solid in solids)
+        bullet.changeDynamics(
+            body,
+            -1,
+            lateralFriction=thing.friction,
+            rollingFriction=rolling,
+            spinningFriction=rolling,
+            physicsClientId=self.client,
+        )
         return body
