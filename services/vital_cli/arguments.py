@@ -67,7 +67,9 @@ def parser() -> argparse.ArgumentParser:
     learn.add_argument("--episodes", type=_whole(10, 1_000_000), default=2000, metavar="N", help="(default: 2000)")
 
     record = command("record", "record demonstrations", task, script, compute)
-    record.add_argument("--operator", choices=("scripted",), required=True)
+    record.add_argument(
+        "--operator", choices=("scripted", "camera", "browser"), required=True, help="only scripted in this version"
+    )
     record.add_argument("--count", type=_whole(1, 1000), default=5, metavar="N", help="(default: 5)")
     record.add_argument("--seed", type=seed_range, metavar="S", help="(default: one not used yet)")
 

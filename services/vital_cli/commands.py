@@ -2,9 +2,11 @@
 
 from argparse import Namespace
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from vital.errors import VitalError, unknown_name
 from vital.home import workspace_root
 from vital.world import library
 
@@ -15,10 +17,13 @@ if TYPE_CHECKING:
 Result = dict[str, Any]
 
 
-def _workspace() -> "Workspace":
+def _workspace(*, writing: bool = False) -> "Workspace":
     from vital.store.workspace import Workspace
 
-    return Workspace(workspace_root())
+    workspace = Workspace(workspace_root())
+    if writing or workspace.root.is_file():
+        workspace.require_writable()
+    return workspace
 
 
 def _task(args: Namespace) -> "Task":
@@ -27,19 +32,25 @@ def _task(args: Namespace) -> "Task":
     return open_task(args.task, args.cell)
 
 
-def _task_name(task: str) -> str:
-    """A task's name, from its file if it is one. What is stored under a name outlives the file."""
+def _stored_task(workspace: "Workspace", task: str) -> "tuple[str, Task | None]":
+    """A task's name, and the task itself if it has a file. What is stored under a name outlives the file."""
     from vital.world.spec import read_spec
     from vital.world.task import Task
 
-    return task if task in library.names("task") or not Path(task).is_file() else read_spec(Path(task), Task).name
+    if task not in library.names("task") and Path(task).stem == task and not Path(task).is_file():
+        if task not in workspace.tasks():
+            raise VitalError(unknown_name("task", task, {*library.names("task"), *workspace.tasks()}))
+        return task, None
+    found = read_spec(library.find("task", task), Task)
+    return found.name, found
 
 
 def _learn(args: Namespace) -> Result:
     from vital.workflows.runs import Compute, learn
 
     options = {key: getattr(args, key) for key in ("demos", "episodes", "trials", "seed", "model", "script")}
-    return learn(_workspace(), Compute(args.workers, args.address), _task(args), **options)
+    task = _task(args)
+    return learn(_workspace(writing=True), Compute(args.workers, args.address), task, **options)
 
 
 def _record(args: Namespace) -> Result:
@@ -47,7 +58,9 @@ def _record(args: Namespace) -> Result:
     from vital.twin.script import load_script
     from vital.workflows.record import record, unused_seed
 
-    workspace, task = _workspace(), _task(args)
+    if args.operator != "scripted":
+        raise VitalError(f"the {args.operator} operator does not exist in this version; use --operator scripted")
+    task, workspace = _task(args), _workspace(writing=True)
     script = load_script(task, args.script)
     seed = unused_seed(workspace, task.name) if args.seed is None else args.seed
     with cluster(args.workers, args.address) as ray:
@@ -56,20 +69,21 @@ def _record(args: Namespace) -> Result:
 
 def _generate(args: Namespace) -> Result:
     from vital.generate.cluster import cluster
-    from vital.workflows.generate import default_demonstrations, generate, prepare
+    from vital.workflows.generate import default_demonstrations, generate_on_demand, prepare
 
-    workspace, task = _workspace(), _task(args)
+    task, workspace = _task(args), _workspace(writing=True)
     recipe, lessons = prepare(workspace, task, default_demonstrations(workspace, task), args.episodes, args.seed)
-    with cluster(args.workers, args.address) as ray:
-        item, manifest = generate(workspace, ray, recipe, lessons, args.audit)
+    connect = partial(cluster, args.workers, args.address)
+    item, manifest = generate_on_demand(workspace, connect, recipe, lessons, args.audit)
     return {"dataset": item} | manifest.model_dump(exclude={"chunks"})
 
 
 def _train(args: Namespace) -> Result:
     from vital.workflows.stored import choose_dataset
 
-    workspace = _workspace()
-    dataset = choose_dataset(workspace, _task_name(args.task), args.dataset)
+    workspace = _workspace(writing=True)
+    name, task = _stored_task(workspace, args.task)
+    dataset = choose_dataset(workspace, name, args.dataset, task)
 
     from vital.workflows.train import train
 
@@ -83,7 +97,7 @@ def _eval(args: Namespace) -> Result:
     from vital.workflows.runs import Compute, evaluate_stored
     from vital.workflows.stored import choose_policy
 
-    workspace, task = _workspace(), _task(args)
+    task, workspace = _task(args), _workspace(writing=True)
     policy = choose_policy(workspace, task, args.policy)
     return evaluate_stored(workspace, Compute(args.workers, args.address), task, policy, args.trials, args.seed)
 
@@ -117,8 +131,9 @@ def _list(args: Namespace) -> Result:
     from vital.store.workspace import KINDS
     from vital.workflows.stored import listing
 
-    task = args.task and _task_name(args.task)
-    return {kind: listing(_workspace(), kind, task) for kind in ([args.kind] if args.kind else KINDS)}
+    workspace = _workspace()
+    task = _stored_task(workspace, args.task)[0] if args.task else None
+    return {kind: listing(workspace, kind, task) for kind in ([args.kind] if args.kind else KINDS)}
 
 
 def _show(args: Namespace) -> Result:

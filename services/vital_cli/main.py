@@ -11,7 +11,7 @@ from vital_cli.arguments import parser
 
 def main(argv: Sequence[str] | None = None) -> int:
     args = parser().parse_args(argv)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         # Imported here, so that --help and a mistyped option wait for nothing.
         from vital_cli import commands, text
@@ -23,9 +23,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout = None  # The reader has gone; there is nothing left to flush.
         return 141
     except (VitalError, OSError) as error:
-        print(f"vital: {error}", file=sys.stderr)
+        of_a_file = isinstance(error, OSError) and error.filename and f"{error.filename}: {error.strerror}"
+        print(f"vital: {of_a_file or error}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         print("vital: interrupted; finished work is kept, and the same command goes on from there", file=sys.stderr)
         return 130
+    finally:
+        signal.signal(signal.SIGTERM, previous)
     return 0

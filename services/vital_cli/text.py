@@ -14,6 +14,14 @@ def describe(command: str, result: Result) -> str:
         return "\n".join([*([_generation(result)] if command == "learn" else []), _evaluation(result)])
     if command == "generate":
         return _generation(result)
+    if command == "record":
+        return "\n".join([f"Recorded with seed {result['seed']}:", *(f"  {item}" for item in result["episodes"])])
+    if command == "train":
+        return (
+            f"Policy   {result['policy']} ({result['model']}), now promoted\n"
+            f"Dataset  {result['dataset']}{_counts(result['split'])}\n"
+            f"Error    {result['test_error_mm']:.1f} mm at the event (95th percentile), on the test episodes"
+        )
     if command == "list":
         return "\n\n".join(f"{kind}:\n{_table(rows)}" if rows else f"{kind}: none" for kind, rows in result.items())
     if command == "tasks_new":

@@ -1,6 +1,7 @@
 """A dataset on disk: its job, its chunks of accepted episodes, and the manifest that marks it finished."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -13,7 +14,7 @@ from vital.generate.lessons import Lessons
 from vital.generate.traces import traces_from_arrays, traces_to_arrays
 from vital.generate.validate import Candidate
 from vital.geometry.poses import Array, from_pose, to_pose
-from vital.store.files import pack, read_record, unpack, write_atomically, write_record
+from vital.store.files import pack, read_record, sweep, unpack, write_atomically, write_record
 from vital.store.records import Chunk, Job, Manifest
 from vital.world.state import Scene
 from vital.world.task import Task
@@ -28,38 +29,78 @@ class Dataset:
         return (self.folder / "manifest.json").exists()
 
     def begin(self, job: Job, lessons: Lessons) -> None:
-        if not (path := self.folder / "job.safetensors").exists():
-            write_atomically(path, pack(job, traces_to_arrays(lessons.traces)))
+        """Write the job, unless it is there and whole."""
+        try:
+            self.job()
+        except VitalError:
+            write_atomically(self.folder / "job.safetensors", pack(job, traces_to_arrays(lessons.traces)))
+
+    def mend(self) -> list[Path]:
+        """Delete the damaged chunks, and a manifest that no longer holds, for the job to make again. Gives the former.
+
+        Only the process that holds the dataset may do so.
+        """
+        sweep(self.folder)
+        try:
+            expected = dict(enumerate(self.manifest().chunks))
+        except VitalError:
+            expected = {}
+        damaged = []
+        for index in sorted({*expected, *self.stored_chunks()}):
+            try:
+                self.chunk(index, expected.get(index))
+            except VitalError:
+                damaged.append(index)
+        if not expected or expected.keys() & damaged:
+            (self.folder / "manifest.json").unlink(missing_ok=True)
+        for index in damaged:
+            self.chunk_path(index).unlink(missing_ok=True)
+        return [self.chunk_path(index) for index in damaged]
 
     def finish(self, manifest: Manifest) -> None:
         write_record(self.folder / "manifest.json", manifest)
 
     def job(self) -> tuple[Job, Lessons]:
-        job, arrays, _ = unpack("dataset", self.folder / "job.safetensors", Job)
+        with _remakeable():
+            job, arrays, _ = unpack("dataset", self.folder / "job.safetensors", Job)
         return job, Lessons(job.skills, traces_from_arrays(arrays))
 
     def manifest(self) -> Manifest:
         if not self.finished:
             raise VitalError(f"{self.folder}: this dataset is unfinished; run the same `vital generate` again")
-        return read_record("dataset", self.folder / "manifest.json", Manifest)
+        with _remakeable():
+            return read_record("dataset", self.folder / "manifest.json", Manifest)
 
     def chunk_path(self, index: int) -> Path:
         return self.folder / f"chunk-{index:05d}.safetensors"
 
-    def chunk(self, index: int) -> tuple[Chunk, dict[str, Array], str]:
-        return unpack("dataset chunk", self.chunk_path(index), Chunk)
+    def stored_chunks(self) -> list[int]:
+        return sorted(int(path.stem[-5:]) for path in self.folder.glob(f"chunk-{'[0-9]' * 5}.safetensors"))
+
+    def chunk(self, index: int, expected: str | None = None) -> tuple[Chunk, dict[str, Array], str]:
+        """A chunk's record, arrays and checksum, which must be the `expected` one if that is given."""
+        with _remakeable():
+            record, arrays, checksum = unpack("dataset chunk", self.chunk_path(index), Chunk)
+            if expected not in (None, checksum):
+                raise VitalError(f"{self.chunk_path(index)}: this is not the chunk that the manifest lists; restore it")
+        return record, arrays, checksum
 
     def chunks(self, task: Task) -> Iterator[list[Candidate]]:
         """The episodes, a chunk at a time. The last chunk may hold more than were asked for; those are left out."""
         manifest = self.manifest()
         left = manifest.accepted
         for index, expected in enumerate(manifest.chunks):
-            _, arrays, checksum = self.chunk(index)
-            if checksum != expected:
-                raise VitalError(f"{self.chunk_path(index)}: this chunk belongs to another dataset")
-            episodes = list(islice(decode_episodes(task, arrays), left))
+            episodes = list(islice(decode_episodes(task, self.chunk(index, expected)[1]), left))
             left -= len(episodes)
             yield episodes
+
+
+@contextmanager
+def _remakeable() -> Iterator[None]:
+    try:
+        yield
+    except VitalError as error:
+        raise VitalError(f"{error}; the same `vital generate` makes it again") from error
 
 
 def encode_chunk(task: Task, entries: list[Candidate | str]) -> bytes:

@@ -2,21 +2,28 @@
 
 import hashlib
 import json
+import math
 import os
+import time
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import safetensors.numpy
+from filelock import FileLock, Timeout
 from pydantic import BaseModel
 from safetensors import SafetensorError, safe_open
 
-from vital.errors import damaged_as, require_version
+from vital.errors import VitalError, damaged_as, require_version
 
 if TYPE_CHECKING:
     from vital.geometry.poses import Array
 
 VERSION = 1
+
+_ABANDONED_S = 3600  # no write takes this long
 
 R = TypeVar("R", bound=BaseModel)
 
@@ -24,6 +31,7 @@ R = TypeVar("R", bound=BaseModel)
 def write_atomically(path: Path, data: bytes) -> None:
     """After a crash the file is there whole, or not at all."""
     path.parent.mkdir(parents=True, exist_ok=True)
+    sweep(path.parent, _ABANDONED_S)
     partial = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
         with partial.open("wb") as file:
@@ -31,8 +39,29 @@ def write_atomically(path: Path, data: bytes) -> None:
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)
+    except OSError as error:
+        raise VitalError(f"{path}: cannot write the file ({error.strerror})") from error
     finally:
         partial.unlink(missing_ok=True)
+
+
+def sweep(folder: Path, older_than_s: float = -math.inf) -> None:
+    """Delete the partial files that killed writers left."""
+    for partial in folder.glob(".*.partial"):
+        with suppress(FileNotFoundError):
+            if time.time() - partial.stat().st_mtime > older_than_s:
+                partial.unlink()
+
+
+@contextmanager
+def held(dataset: Path) -> Iterator[None]:
+    """Keep other processes from changing a dataset's folder."""
+    try:
+        lock = FileLock(dataset / ".lock").acquire(timeout=0)
+    except Timeout:
+        raise VitalError(f"{dataset}: another process is generating this dataset; wait for it, or stop it") from None
+    with lock:
+        yield
 
 
 def write_record(path: Path, record: BaseModel) -> None:

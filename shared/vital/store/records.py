@@ -1,14 +1,21 @@
 """What each stored dataset and policy says about itself and about what it was made from."""
 
+import hashlib
 from datetime import UTC, datetime
 
 from pydantic import BaseModel, Field
 
 from vital.control.skills import Skills
+from vital.world.task import Task
 
 
 def now() -> str:
     return datetime.now(UTC).isoformat(timespec="milliseconds")
+
+
+def edition(task: Task) -> str:
+    """Tells apart tasks of one name: it changes with the objects, their regions and the goal, and with nothing else."""
+    return hashlib.sha256(task.model_dump_json(include={"objects", "goal"}, exclude_none=True).encode()).hexdigest()[:9]
 
 
 class Job(BaseModel):
@@ -39,6 +46,7 @@ class Manifest(BaseModel):
     rejected: dict[str, int]
     digest: str
     audit: Audit
+    task_edition: str | None = None
 
 
 class Chunk(BaseModel):

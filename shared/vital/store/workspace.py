@@ -2,6 +2,7 @@
 
 import hashlib
 import shutil
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, get_args
@@ -9,7 +10,7 @@ from typing import Literal, get_args
 from filelock import FileLock
 
 from vital.errors import VitalError, unknown_name
-from vital.store.files import read_record, write_record
+from vital.store.files import held, read_record, write_record
 from vital.store.records import Current
 
 Kind = Literal["episodes", "datasets", "policies", "reports"]
@@ -35,10 +36,27 @@ class Workspace:
     def path(self, kind: Kind, item: str) -> Path:
         return self.root / kind / f"{item}{_SUFFIXES[kind]}"
 
+    def require_writable(self) -> None:
+        """Refuse before any work is spent on what could not be kept."""
+        try:
+            self.root.mkdir(parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=self.root).close()
+        except OSError as error:
+            cause = "it is a file" if self.root.is_file() else error.strerror
+            raise VitalError(
+                f"{self.root}: cannot write to the workspace ({cause}); set VITAL_HOME to a folder of yours"
+            ) from error
+
     def ids(self, kind: Kind, task: str | None = None) -> list[str]:
         """Oldest first."""
-        paths = sorted((self.root / kind).glob(f"[!.]*-*{_SUFFIXES[kind]}"), key=lambda p: (p.stat().st_mtime, p.name))
-        return [path.stem for path in paths if task in (None, task_of(path.stem))]
+        suffix = _SUFFIXES[kind]
+        paths = [path for path in (self.root / kind).glob(f"[!.]*-*{suffix}") if path.is_dir() == (kind == "datasets")]
+        items = [path.name.removesuffix(suffix) for path in sorted(paths, key=lambda p: (p.lstat().st_mtime, p.name))]
+        return [item for item in items if task in (None, task_of(item))]
+
+    def tasks(self) -> set[str]:
+        """The names of the tasks that something is stored for."""
+        return {task_of(item) for kind in KINDS for item in self.ids(kind)}
 
     def find(self, item: str, kinds: tuple[Kind, ...] = KINDS) -> Kind:
         """The kind of a stored item. An id that a user typed is only ever compared, never made into a path."""
@@ -48,25 +66,34 @@ class Workspace:
             raise VitalError(f"{self.root}: {unknown_name(what, item, list(known)[-12:])}")
         return known[item]
 
-    def current(self, task: str) -> Current:
+    def current(self, task: str, *, strict: bool = True) -> Current:
+        """The task's defaults. Unless `strict`, a damaged list counts as an empty one."""
         path = self._current_path(task)
-        return read_record("list of a task's defaults", path, Current) if path.exists() else Current()
+        try:
+            return read_record("list", path, Current) if path.exists() else Current()
+        except VitalError as error:
+            if not strict:
+                return Current()
+            raise VitalError(
+                f"{path}: this list of a task's defaults is damaged; `vital promote ID` writes it again"
+            ) from error
 
     def make_current(self, task: str, **items: str | None) -> None:
         path = self._current_path(task)
         path.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(path.with_suffix(".lock")):
-            write_record(path, self.current(task).model_copy(update=items))
+            write_record(path, self.current(task, strict=False).model_copy(update=items))
 
     def remove(self, item: str) -> None:
         """What was made from the item stays usable. A removed policy leaves its task with none promoted."""
         kind, task = self.find(item), task_of(item)
         path = self.path(kind, item)
         if kind == "datasets":
-            shutil.rmtree(path)
+            with held(path):
+                shutil.rmtree(path)
         else:
             path.unlink()
-        if SINGULAR[kind] in Current.model_fields and getattr(self.current(task), SINGULAR[kind]) == item:
+        if getattr(self.current(task, strict=False), SINGULAR[kind], None) == item:
             self.make_current(task, **{SINGULAR[kind]: None})
 
     def _current_path(self, task: str) -> Path:

@@ -1,27 +1,36 @@
 """From stored demonstrations to a finished, audited dataset."""
 
 from collections import Counter
-
-from filelock import FileLock, Timeout
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
 
 from vital.episodes import log
+from vital.episodes.episode import Episode
 from vital.errors import VitalError
 from vital.generate import job
 from vital.generate.cluster import Cluster
 from vital.generate.dataset import Dataset
 from vital.generate.lessons import Lessons, learn_lessons
-from vital.store.records import Job, Manifest
+from vital.store.files import held
+from vital.store.records import Job, Manifest, edition
 from vital.store.workspace import Workspace, make_id
 from vital.workflows.progress import bar, say
 from vital.workflows.record import own_demonstrations
-from vital.world.task import Task
+from vital.world.task import Task, task_from_text
 
 
 def default_demonstrations(workspace: Workspace, task: Task) -> list[str]:
-    """The user's own demonstrations or, failing those, any that `learn` made."""
-    if found := own_demonstrations(workspace, task.name) or workspace.ids("episodes", task.name):
-        return found
-    raise VitalError(f"{workspace.root} has no demonstration of {task.name}; make some with `vital record`")
+    """The user's own demonstrations or, failing those, any that `learn` made for the task as it now is."""
+    if own := own_demonstrations(workspace, task.name):
+        return own
+    stored = workspace.ids("episodes", task.name)
+    if made := [item for item in stored if edition(log.read(workspace.path("episodes", item)).task) == edition(task)]:
+        return made
+    raise VitalError(
+        f"{workspace.root} has no demonstration of {task.name}{' as it is now' if stored else ''}; "
+        "make some with `vital record`"
+    )
 
 
 def prepare(
@@ -31,7 +40,7 @@ def prepare(
     demonstrations = sorted(demonstrations)
     paths = [workspace.path("episodes", item) for item in demonstrations]
     origins: Counter[str] = Counter(log.read_header(path).origin for path in paths)
-    lessons = learn_lessons(task, ((str(path), log.read(path)) for path in paths))
+    lessons = learn_lessons(task, _shown(task, paths))
     recipe = Job(
         task=task.name,
         task_text=task.text,
@@ -47,26 +56,64 @@ def prepare(
 def generate(
     workspace: Workspace, cluster: Cluster, recipe: Job, lessons: Lessons, audited: int = job.AUDITED
 ) -> tuple[str, Manifest]:
-    """The same recipe names the same dataset, so running it again goes on from the chunks that are there."""
+    """The same recipe names the same dataset, so running it again goes on from the whole chunks that are there."""
+    return generate_on_demand(workspace, lambda: nullcontext(cluster), recipe, lessons, audited)
+
+
+def generate_on_demand(
+    workspace: Workspace,
+    connect: Callable[[], AbstractContextManager[Cluster]],
+    recipe: Job,
+    lessons: Lessons,
+    audited: int,
+) -> tuple[str, Manifest]:
+    """`generate`, connecting to a cluster only if there is work left."""
     item = make_id(recipe.task, "datasets", recipe.model_dump_json(exclude={"created"}))
     dataset = Dataset(workspace.path("datasets", item))
-    dataset.begin(recipe, lessons)
-    try:
-        with FileLock(dataset.folder / ".lock", timeout=0):
-            manifest = _fill(cluster, dataset, recipe.episodes, audited)
-    except Timeout:
-        raise VitalError(f"{dataset.folder}: another process is generating this dataset; wait for it") from None
+    dataset.folder.mkdir(parents=True, exist_ok=True)
+    with held(dataset.folder):
+        dataset.begin(recipe, lessons)
+        for path in dataset.mend():
+            say(f"{path} is damaged or missing, and is made again.")
+        if dataset.finished and dataset.manifest().audit.checked >= min(audited, recipe.episodes):
+            say(f"{item} is finished already; another --seed gives other episodes.")
+        else:
+            with connect() as cluster:
+                _fill(cluster, dataset, recipe, audited)
+        manifest = dataset.manifest()
     workspace.make_current(recipe.task, dataset=item)
     return item, manifest
 
 
-def _fill(cluster: Cluster, dataset: Dataset, episodes: int, audited: int) -> Manifest:
-    if kept := len(list(dataset.folder.glob("chunk-*"))):
-        say(f"Keeping {kept} finished chunks of {dataset.folder.name}.")
-    with bar("generate", episodes, "episode") as advance:
+def _shown(task: Task, paths: list[Path]) -> Iterator[tuple[str, Episode]]:
+    """Demonstrations are found by the task's name, which another file may share and an edit leaves alone."""
+    earlier = 0
+    for path in paths:
+        episode = log.read(path)
+        if (then := _cast(episode.task)) != (now := _cast(task)):
+            raise VitalError(
+                f"{path}: this demonstration shows {then}, but {task.name} now has {now}; "
+                f"give the task another name, or run `vital remove {path.stem}`"
+            )
+        earlier += edition(episode.task) != edition(task)
+        yield str(path), episode
+    if earlier:
+        say(
+            f"The objects, regions or goal of {task.name} have changed since {earlier} of its {len(paths)} "
+            "demonstrations were recorded. Episodes are generated and judged for the task as it is now."
+        )
+
+
+def _cast(task: Task) -> str:
+    return ", ".join(f"{name} ({role.object.name})" for name, role in sorted(task.objects.items()))
+
+
+def _fill(cluster: Cluster, dataset: Dataset, recipe: Job, audited: int) -> None:
+    if kept := len(dataset.stored_chunks()):
+        say(f"Keeping {kept} finished chunk{'s' * (kept > 1)} of {dataset.folder.name}.")
+    with bar("generate", recipe.episodes, "episode") as advance:
         checksums, sizes, rejected = job.generate(cluster, dataset, advance)
-    with bar("audit", min(audited, episodes), "episode") as advance:
+    with bar("audit", min(audited, recipe.episodes), "episode") as advance:
         audit = job.audit_sample(cluster, dataset, sizes, audited, advance)
-    manifest = job.manifest_of(checksums, episodes, rejected, audit)
-    dataset.finish(manifest)
-    return manifest
+    manifest = job.manifest_of(checksums, recipe.episodes, rejected, audit)
+    dataset.finish(manifest.model_copy(update={"task_edition": edition(task_from_text(recipe.task_text))}))

@@ -1,6 +1,7 @@
 """Recording scripted demonstrations, and choosing which stored ones to learn from."""
 
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,7 +15,7 @@ from vital.store.workspace import Workspace, make_id
 from vital.twin.demonstrate import demonstrate
 from vital.twin.operator import ScriptedOperator
 from vital.twin.script import Script
-from vital.workflows.progress import bar
+from vital.workflows.progress import bar, say
 from vital.world.scenes import Purpose, draw_scene, stream
 from vital.world.task import Task, task_from_text
 
@@ -39,14 +40,18 @@ def record(
 ) -> list[str]:
     """Store `count` successful demonstrations. The operator discards a failed one and starts again on a new scene."""
     takes = [cluster.submit("validate", _record_one, task.text, script, seed, i, automatic) for i in range(count)]
-    ids = []
+    ids, repeats = [], 0
     with bar("demonstrate", count, "demo") as advance:
         for ref in takes:
             take = cluster.get(ref)
-            if not (path := workspace.path("episodes", take.id)).exists():
+            if (path := workspace.path("episodes", take.id)).exists() and path.read_bytes() == take.data:
+                repeats += 1
+            else:
                 write_atomically(path, take.data)
             ids.append(take.id)
             advance(1)
+    if repeats and not automatic:
+        say(f"Seed {seed} had already given {repeats} of these; leave --seed out to add new demonstrations.")
     return ids
 
 
@@ -62,7 +67,12 @@ def own_demonstrations(workspace: Workspace, task: str) -> list[str]:
 
 def unused_seed(workspace: Workspace, task: str) -> int:
     """A seed whose scenes have not been shown yet, so that recording again adds something."""
-    return max((header.seed + 1 for header in headers(workspace, task).values() if not header.automatic), default=0)
+    used = [-1]
+    for item in workspace.ids("episodes", task):
+        with suppress(VitalError):  # A damaged episode does not stop the recording of others.
+            if not (header := log.read_header(workspace.path("episodes", item))).automatic:
+                used.append(header.seed)
+    return max(used) + 1
 
 
 def _record_one(task_text: str, script: Script, seed: int, turn: int, automatic: bool) -> _Take:

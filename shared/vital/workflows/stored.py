@@ -8,9 +8,10 @@ from vital.episodes.segments import segment
 from vital.errors import VitalError
 from vital.generate.dataset import Dataset
 from vital.policy.policy import Policy
+from vital.store.records import edition
 from vital.store.workspace import Kind, Workspace, task_of
 from vital.workflows.progress import say
-from vital.world.task import Task
+from vital.world.task import Task, task_from_text
 
 
 def listing(workspace: Workspace, kind: Kind, task: str | None) -> list[dict[str, Any]]:
@@ -42,33 +43,54 @@ def details(workspace: Workspace, item: str) -> dict[str, Any]:
     return shown
 
 
-def choose_dataset(workspace: Workspace, task: str, name: str | None) -> str:
-    """The dataset named, or else the one that was last generated for the task."""
+def choose_dataset(workspace: Workspace, task: str, name: str | None, as_now: Task | None = None) -> str:
+    """The dataset named, or else the one that was last generated for the task: for `as_now`, if that is given."""
+
+    def fits(item: str) -> bool:
+        job = Dataset(workspace.path("datasets", item)).job()[0]
+        return as_now is None or edition(task_from_text(job.task_text)) == edition(as_now)
+
     if name:
         workspace.find(name, ("datasets",))
         if task_of(name) != task:
             raise VitalError(f"{name} is a dataset of {task_of(name)}, not of {task}")
+        if not fits(name):
+            say(f"{name} was generated when {task} had other objects, regions or another goal.")
         return name
     finished = [item for item in workspace.ids("datasets", task) if Dataset(workspace.path("datasets", item)).finished]
     if not finished:
         raise VitalError(f"{workspace.root} has no finished dataset of {task}; make one with `vital generate`")
-    current = workspace.current(task).dataset
-    return current if current in finished else finished[-1]
+    current = workspace.current(task, strict=False).dataset
+    newest_first = sorted(finished, key=lambda item: item == current)[::-1]
+    if chosen := next(filter(fits, newest_first), None):
+        return chosen
+    raise VitalError(
+        f"{workspace.path('datasets', newest_first[0])} was generated when {task} had other objects, regions or "
+        "another goal; run `vital generate` again, or name it with --dataset"
+    )
 
 
 def choose_policy(workspace: Workspace, task: Task, name: str | None) -> str:
     """A policy's id, or the promoted policy of a task: the one named, this one, or the one that it borrows from."""
-    for owner in [name] if name else [task.name, task.policy_from]:
-        if owner and workspace.ids("policies", owner) and (promoted := workspace.current(owner).policy):
-            if not name and owner != task.name:
-                say(f"{task.name} has no policy of its own; using the {owner} policy {promoted}.")
-            return promoted
-    if name:
-        workspace.find(name, ("policies",))
-        return name
-    raise VitalError(
-        f"{task.name} has no promoted policy; run `vital learn {task.policy_from or task.name}`, or give --policy"
-    )
+    owners = [name] if name else [task.name, *filter(None, [task.policy_from])]
+    if not (item := next(filter(None, (_promoted(workspace, owner) for owner in owners)), None)):
+        if not name or name in workspace.tasks():
+            raise VitalError(
+                f"{workspace.root} has no promoted policy of {' or '.join(owners)}; "
+                "make one with `vital learn`, or choose one from `vital list policies` with `vital promote`"
+            )
+        workspace.find(item := name, ("policies",))
+    record = Policy.read(workspace.path("policies", item)).record
+    if record.task != task.name and not name:
+        say(f"{task.name} has no policy of its own; using the {record.task} policy {item}.")
+    if record.task == task.name and record.generation.task_edition not in (None, edition(task)):
+        say(f"{item} was trained when {task.name} had other objects, regions or another goal.")
+    return item
+
+
+def _promoted(workspace: Workspace, task: str) -> str | None:
+    stored = workspace.ids("policies", task)
+    return item if stored and (item := workspace.current(task).policy) in stored else None
 
 
 def _summary(workspace: Workspace, kind: Kind, item: str) -> dict[str, Any]:
@@ -78,12 +100,11 @@ def _summary(workspace: Workspace, kind: Kind, item: str) -> dict[str, Any]:
         return header.model_dump() | {"duration": round(header.duration, 1)}
     if kind == "datasets":
         dataset = Dataset(path)
-        return dataset.job()[0].model_dump(include={"task", "episodes", "seed", "created"}) | {
-            "finished": dataset.finished
-        }
+        summary = dataset.job()[0].model_dump(include={"task", "episodes", "seed", "created"})
+        return summary | {"finished": dataset.finished and bool(dataset.manifest())}
     if kind == "policies":
         summary = Policy.read(path).record.model_dump(include={"task", "model", "dataset", "created"})
-        return summary | {"promoted": workspace.current(task_of(item)).policy == item}
+        return summary | {"promoted": workspace.current(task_of(item), strict=False).policy == item}
     return {"task": task_of(item), "path": str(path)}
 
 

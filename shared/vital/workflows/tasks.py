@@ -26,6 +26,10 @@ _CHECKED_SCENES = 100
 
 def open_task(name: str, cell: str | None = None) -> Task:
     """A built-in task or a YAML file, in its own cell or the one given, refused if it cannot be done there."""
+    if cell == "gap" and not Path(cell).is_file():
+        raise VitalError("the gap cell does not exist in this version; --cell takes twin or a YAML file")
+    if name not in library.names("task") and not Path(name).is_file() and Path(f"{name}.yaml").is_file():
+        raise VitalError(f"unknown task {name!r}; did you mean the file {name}.yaml?")
     path = library.find("task", name)
     task = read_spec(path, Task)
     if cell is not None:
@@ -104,7 +108,7 @@ def describe(task: Task) -> dict[str, Any]:
 
 def new(name: str, like: str | None) -> Path:
     """Write a task file to start from: a commented example, or a copy of a built-in task."""
-    path = Path(name if Path(name).suffix else f"{name}.yaml")
+    path = Path(name if Path(name).suffix in (".yaml", ".yml") else f"{name}.yaml")
     if path.stem in library.names("task"):
         raise VitalError(f"{path.stem} is a built-in task; choose another name")
     if not re.fullmatch(NAME, path.stem):
