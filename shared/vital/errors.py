@@ -5,6 +5,8 @@ from contextlib import contextmanager
 from difflib import get_close_matches
 from pathlib import Path
 
+_MOST_NAMES = 16
+
 
 class VitalError(Exception):
     """A refusal that says what was wrong, where, and what to do."""
@@ -15,7 +17,8 @@ def unknown_name(kind: str, name: str, valid: Iterable[str]) -> str:
     names = sorted(valid)
     if close := get_close_matches(name, names, n=1):
         return f"unknown {kind} {name!r}; did you mean {close[0]!r}?"
-    return f"unknown {kind} {name!r}; " + (f"use one of: {', '.join(names)}" if names else "there are none")
+    shown = ", ".join(names[:_MOST_NAMES]) + (" and more" if names[_MOST_NAMES:] else "")
+    return f"unknown {kind} {name!r}; " + (f"use one of: {shown}" if names else "there are none")
 
 
 @contextmanager

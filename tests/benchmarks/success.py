@@ -11,7 +11,6 @@ from collections import Counter
 from pathlib import Path
 
 from cli_runner import run_vital
-
 from vital.workflows.report.interval import wilson_interval
 
 SEEDS = (1, 2, 3)

@@ -1,4 +1,4 @@
-from itertools import combinations
+from itertools import combinations, product
 
 import numpy as np
 import pytest
@@ -29,8 +29,8 @@ def polygon_gap(a, b):
     return 0 if (hull.equations[:, 2] <= 0).all() else np.hypot(*(start + t[:, None] * (end - start)).T).min()
 
 
-def outline(shape, pose):
-    points = np.concatenate([solid.points for solid in shape.solids]) @ pose[:2, :3].T + pose[:2, 3]
+def outline(solids, pose):
+    points = np.concatenate([solid.points for solid in solids]) @ pose[:2, :3].T + pose[:2, 3]
     return points[ConvexHull(points).vertices]
 
 
@@ -49,8 +49,15 @@ def test_objects_stand_on_the_table_uniformly_over_their_region():
 @pytest.mark.parametrize("name", ["bottles", "stacking", "hammering", "tray", "cups"])
 def test_footprints_come_as_near_as_8_cm_and_no_nearer(name):
     task = task_named(name)
-    outlines = [[outline(task.shapes[role], pose) for role, pose in scene.items()] for scene in scenes(task, 120)]
-    assert 0.0799 < min(polygon_gap(a, b) for scene in outlines for a, b in combinations(scene, 2)) < 0.09
+    # Only the hammer's footprint is not convex.
+    parts = {
+        role: [[s] for s in shape.solids] if role == "hammer" else [shape.solids] for role, shape in task.shapes.items()
+    }
+    outlines = [
+        [[outline(part, pose) for part in parts[role]] for role, pose in scene.items()] for scene in scenes(task, 120)
+    ]
+    gaps = [polygon_gap(*pair) for scene in outlines for a, b in combinations(scene, 2) for pair in product(a, b)]
+    assert 0.0799 < min(gaps) < 0.09
 
 
 def test_redrawing_leaves_the_other_scenes_equally_likely():

@@ -20,12 +20,13 @@ class Capsule(NamedTuple):
 BASE = Capsule(0, (0, 0, 0.077), (0, 0, 0.15), 0.075)
 SHOULDER = Capsule(1, (0, 0, D[0]), (0, -0.14, D[0]), 0.062)
 UPPER_ARM = Capsule(2, (0, 0, 0.138), (-0.425, 0, 0.138), 0.056)
+ELBOW = Capsule(3, (0, 0, 0.02), (0, 0, 0.14), 0.058)
 FOREARM = Capsule(3, (0, 0, 0.007), (-0.3922, 0, 0.007), 0.042)
 CAPSULES = (
     BASE,
     SHOULDER,
     UPPER_ARM,
-    Capsule(3, (0, 0, 0.02), (0, 0, 0.14), 0.058),
+    ELBOW,
     FOREARM,
     Capsule(4, (0, 0, -0.005), (0, 0, D[3]), 0.042),
     Capsule(5, (0, 0, -0.015), (0, 0, D[4]), 0.042),
@@ -33,7 +34,7 @@ CAPSULES = (
     Capsule(6, (-0.025, 0, D[5] + 0.065), (0.025, 0, D[5] + 0.065), 0.042),
 )
 # Which capsules a link can fold onto: every link from the given one outward can reach that capsule.
-FOLDS = ((BASE, 4), (SHOULDER, 4), (UPPER_ARM, 4), (FOREARM, 6))
+FOLDS = ((BASE, 4), (SHOULDER, 4), (UPPER_ARM, 4), (ELBOW, 6), (FOREARM, 6))
 
 LINK_MASSES = (3.761, 8.058, 2.846, 1.37, 1.3, 0.365)
 LINK_CENTRES: tuple[Point, ...] = (

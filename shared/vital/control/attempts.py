@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from vital.arm import kinematics, timing
-from vital.arm.gripper import TOOL_LENGTH
+from vital.arm.gripper import TOOL_LENGTH, finger_spheres
 from vital.control.grasps import Hold
 from vital.control.motion import Event, Motion, finger_gaps
 from vital.geometry.curves import smoothstep
@@ -18,11 +18,13 @@ from vital.world.task import Task
 
 MAX_JOINT_STEP = 0.35  # rad between waypoints
 _LIMIT_MARGIN = 0.1
-_PARK_SPEED = 1.8  # rad/s
+_PARK_SPEED = 2.2  # rad/s
 _PARK_PROGRESS = np.linspace(0, 1, 30)[:, None]
 _JOINT_COSTS = np.array([1.0, 1.0, 1.0, 0.6, 0.6, 0.4])
 _DISTANCE_COST = 4.0  # rad for each metre from the base
 _CROWDING_COST = 100.0  # rad for each metre by which the gripper is too near something
+_CLOSED = finger_spheres(0.0)
+_CLOSED_TIPS = np.column_stack([_CLOSED[:, :3], np.ones(len(_CLOSED))])
 _ARCH = smoothstep(3 * TRANSIT_PROGRESS) * smoothstep(3 * (1 - TRANSIT_PROGRESS))
 
 
@@ -73,7 +75,7 @@ class Attempt:
 
 @dataclass(frozen=True)
 class Park:
-    """Does the way to a waiting posture work out, if the tool first heads for a point `rise` higher and `back` further back?"""
+    """Does the way to a waiting posture work out, if the tool first heads `rise` up and `back` backward?"""
 
     arm: int
     joints: Array
@@ -118,8 +120,14 @@ def attempt(task: Task, propose: Propose, attempts: list[Attempt]) -> list[Motio
     tcp = (frames.reshape(len(frames), -1, 4) @ moving_from_tcp).reshape(frames.shape)
     joints, reached = kinematics.follow(base_from_anchor[:, None] @ tcp, starts, TOOL_LENGTH)
     reasons = _kinematic_faults(joints, reached)
+    # The supervisor lets no gripper close whose tips would reach the table if they found nothing.
+    lowest_tips = (anchors[:, None, 2:3] @ tcp[:, EVENT, None] @ _CLOSED_TIPS[:, :, None])[..., 0, 0] - _CLOSED[:, 3]
+    for i in np.flatnonzero(lowest_tips.min(axis=1) < 0.001).tolist():
+        reasons[i] = reasons[i] or "collision"
 
     from_event = np.linalg.norm(frames[..., :3, 3] - frames[:, EVENT, None, :3, 3], axis=-1)
+    # A strike follows through, so its contact is above its event.
+    from_event += 1.5 * np.minimum(frames[:, EVENT, 2, 3:], 0)
     sound = [i for i, reason in enumerate(reasons) if reason is None]
     hits = screen(task, [leg for i in sound for leg in _legs(attempts[i], joints[i], from_event[i])])
     for i, before, after in zip(sound, hits[::2], hits[1::2], strict=True):

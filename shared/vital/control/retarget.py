@@ -62,7 +62,8 @@ class Retargeter:
             role = nearest_object(self._task.shapes, observation.poses, position)
             self._widths[arm], self._forces[arm] = 0.0, self._task.objects[role].object.grip_force
         elif pressed:
-            self._widths[arm] = gripper.opening(observation.widths[arm], gripper.RELEASE_GAP)
+            gap = gripper.RELEASE_GAP if observation.holding[arm] else gripper.STROKE
+            self._widths[arm] = gripper.opening(observation.widths[arm], gap)
             self._released_at[arm] = position
         elif not self.closed[arm] and np.linalg.norm(position - self._released_at[arm]) > _CLEAR:
             self._widths[arm] = gripper.STROKE

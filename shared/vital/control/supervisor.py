@@ -36,8 +36,14 @@ class Supervisor:
             raise RefusedError("a joint would move too fast")
         if np.abs(np.diff(path, 2, axis=0)).max() > self._cell.limits.joint_acceleration * TICK**2:
             raise RefusedError("a joint would accelerate too hard")
-        if what := obstruction(self._cell, joints[::-2], observation.widths):
-            raise RefusedError(f"an arm would hit {what}")
+        # Fingertips advance as they close, unless an object has stopped them; wide open, they stand out sideways.
+        narrowest = np.where(
+            observation.holding, observation.widths, np.minimum(widths.min(axis=0), observation.widths)
+        )
+        widest = np.maximum(widths.max(axis=0), observation.widths)
+        for gaps in (narrowest,) if np.allclose(narrowest, widest, atol=0.001) else (narrowest, widest):
+            if what := obstruction(self._cell, joints[::-2], gaps):
+                raise RefusedError(f"an arm would hit {what}")
         self._recent = path[-2:]
 
     def _lead_in(self, first: Array, measured: Array) -> Array:

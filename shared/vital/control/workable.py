@@ -31,7 +31,9 @@ def require_workable(task: Task) -> None:
         if name in visited:
             _require_reach(cell, centres, where)
         turns = from_rpy_deg(np.zeros(3), [(0, 0, yaw) for yaw in np.linspace(*region.yaw_deg, 5)])
-        body = np.concatenate([apply(turn, shape.carried_spheres[:, :3]) for turn in turns])
+        corners = shape.corners[:: len(shape.corners) // 16 + 1]
+        points = np.concatenate([corners, corners * [1, 1, 0], corners / 2, np.zeros((1, 3))])
+        body = np.concatenate([apply(turn, points) for turn in turns])
         if cell.solids and cell.prisms.distance((centres[:, None] + body).reshape(-1, 3).T).min() < -0.002:
             raise VitalError(f"{where}: the object could start inside an obstacle; move the region or set its height")
         if np.linalg.norm(centres[:, None] - cell.bases[:, :3, 3], axis=-1).min() < 0.1 + shape.half[:2].min():

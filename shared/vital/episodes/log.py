@@ -2,6 +2,7 @@
 
 import io
 import struct
+import zlib
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -31,7 +32,9 @@ def encode(episode: Episode) -> bytes:
     stream = io.BytesIO()
     writer = Writer(stream, enable_data_crcs=True)
     writer.start(library="vital")
-    writer.add_metadata("episode", {"version": str(VERSION), "header": episode.header.model_dump_json()})
+    header = episode.header.model_dump_json()
+    # The header is read on its own, past the file's checksums, so it has one of its own.
+    writer.add_metadata("episode", {"version": str(VERSION), "header": header, "crc32": _crc(header)})
     writer.add_metadata("task", {"json": episode.task.text})
     channels = {topic: writer.register_channel(topic, "msgpack", 0) for topic in (*_FRAME_TOPICS, _TOUCH_TOPIC)}
 
@@ -78,7 +81,13 @@ def _metadata(reader: SeekingReader) -> dict[str, dict[str, str]]:
 
 def _header(path: Path, metadata: dict[str, dict[str, str]]) -> Header:
     require_version(path, int(metadata["episode"]["version"]), VERSION)
+    if _crc(metadata["episode"]["header"]) != metadata["episode"]["crc32"]:
+        raise ValueError("its header's checksum does not match")
     return Header.model_validate_json(metadata["episode"]["header"])
+
+
+def _crc(text: str) -> str:
+    return f"{zlib.crc32(text.encode()):08x}"
 
 
 def _messages(frame: Frame) -> tuple[dict[str, Any], ...]:

@@ -33,6 +33,7 @@ class Recipe:
     batch: int = 32
     learning_rate: float = 0.001
     patience: int = 10
+    threads: int | None = None  # a small network only loses time by sharing out its work
 
 
 class Model(nn.Module):
@@ -87,7 +88,7 @@ class Model(nn.Module):
 class Spline(Model):
     """Predicts spline coefficients of the residual on a blend from start to anchor."""
 
-    recipe = Recipe(epochs=60, batch=128, learning_rate=0.003, patience=8)
+    recipe = Recipe(epochs=60, batch=128, learning_rate=0.003, patience=8, threads=1)
 
     def __init__(self, subtasks: int) -> None:
         inputs, rows = 9, _basis().shape[1]

@@ -22,6 +22,8 @@ def fit(
 ) -> tuple[list[float], list[float], int]:
     """Train, and leave the model on the CPU as it was at its best epoch. Gives both loss curves and that epoch."""
     device, recipe = best_device(), model.recipe
+    threads = torch.get_num_threads()
+    torch.set_num_threads(recipe.threads or threads)
     model.standardise(*train)
     model.to(device)
     inputs, targets = (tensor.to(device) for tensor in train)
@@ -46,6 +48,7 @@ def fit(
             break
     model.load_state_dict(weights)
     model.cpu().eval()
+    torch.set_num_threads(threads)
     return train_losses, validation_losses, best
 
 

@@ -63,7 +63,7 @@ class Workspace:
         known = {stored: kind for kind in kinds for stored in self.ids(kind)}
         if item not in known:
             what = SINGULAR[kinds[0]] if len(kinds) == 1 else "id"
-            raise VitalError(f"{self.root}: {unknown_name(what, item, list(known)[-12:])}")
+            raise VitalError(f"{self.root}: {unknown_name(what, item, known)}")
         return known[item]
 
     def current(self, task: str, *, strict: bool = True) -> Current:

@@ -32,7 +32,7 @@ class Script(Spec):
     """Grasps by object name; demonstrations take turns among them. Other objects get one that suits their shape."""
 
     grasps: dict[str, Annotated[tuple[Grasp, ...], Field(min_length=1)]] = Field(default_factory=dict)
-    speed: Annotated[float, Field(ge=0.1, le=1)] = 0.5  # m/s through free space
+    speed: Annotated[float, Field(ge=0.1, le=1)] = 0.6  # m/s through free space
     strike_speed: Annotated[float, Field(ge=0.1, le=1)] = 0.42
     follow_through: Annotated[float, Field(ge=0, le=0.025)] = 0.017  # m past the point of a strike
     carry_height: Annotated[float, Field(ge=0, le=0.6)] = 0.0  # m above the place that it goes to, at the least

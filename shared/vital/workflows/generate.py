@@ -9,6 +9,7 @@ from vital.episodes import log
 from vital.episodes.episode import Episode
 from vital.errors import VitalError
 from vital.generate import job
+from vital.generate.chunks import METHOD
 from vital.generate.cluster import Cluster
 from vital.generate.dataset import Dataset
 from vital.generate.lessons import Lessons, learn_lessons
@@ -68,7 +69,7 @@ def generate_on_demand(
     audited: int,
 ) -> tuple[str, Manifest]:
     """`generate`, connecting to a cluster only if there is work left."""
-    item = make_id(recipe.task, "datasets", recipe.model_dump_json(exclude={"created"}))
+    item = make_id(recipe.task, "datasets", METHOD, recipe.model_dump_json(exclude={"created"}))
     dataset = Dataset(workspace.path("datasets", item))
     dataset.folder.mkdir(parents=True, exist_ok=True)
     with held(dataset.folder):

@@ -33,7 +33,8 @@ def open_task(name: str, cell: str | None = None) -> Task:
     path = library.find("task", name)
     task = read_spec(path, Task)
     if cell is not None:
-        task = Task.model_validate(dict(task) | {"cell": read_spec(library.find("cell", cell), Cell)})
+        fields = {key: getattr(task, key) for key in Task.model_fields}
+        task = Task.model_validate(fields | {"cell": read_spec(library.find("cell", cell), Cell)})
     try:
         require_workable(task)
     except VitalError as error:

@@ -27,6 +27,7 @@ _LEVEL = np.radians(20)
 class Condition(Spec):
     kind: ClassVar[str]
     object: str  # a role, or role.site
+    repeat: int = Field(default=0, exclude=True)  # tells apart stages of `in_order` that ask for the same thing
 
     @property
     def subject(self) -> str:

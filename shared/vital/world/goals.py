@@ -73,7 +73,19 @@ class Goal(Spec):
         return list(dict.fromkeys(step.condition for way in self.ways for step in way))
 
 
-def _chain(stages: tuple[Way, ...]) -> Iterator[Step]:
+def _chain(given: tuple[Way, ...]) -> Iterator[Step]:
+    stages: list[Way] = []
+    for stage in given:
+        seen = {step.condition for way in stages for step in way}
+        again: dict[Condition, Condition] = {
+            c: c.model_copy(update={"repeat": len(seen)}) for c in seen if isinstance(c, PLACEMENTS)
+        }
+        stages.append(
+            tuple(
+                Step(again.get(s.condition, s.condition), tuple(again.get(c, c) for c in s.after), s.lasting)
+                for s in stage
+            )
+        )
     for i, stage in enumerate(stages):
         earlier = tuple(step.condition for way in stages[:i] for step in way if isinstance(step.condition, ACTIONS))
         later = [step.condition for way in stages[i + 1 :] for step in way]

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from vital.errors import VitalError, unknown_name
+from vital.home import expanded
 
 CONFIGS = Path(__file__).parents[1] / "configs"
 
@@ -15,7 +16,7 @@ def find(kind: str, name: str, folder: Path = Path()) -> Path:
     """The file of a built-in name, or the path itself, taken from `folder` if it is relative."""
     if name in names(kind):
         return CONFIGS / f"{kind}s" / f"{name}.yaml"
-    path = folder / Path(name).expanduser()
+    path = folder / expanded(name)
     if Path(name).name == name and not path.suffix and not path.is_file():
         raise VitalError(f"{unknown_name(kind, name, names(kind))} (or give the path of a YAML file)")
     return path

@@ -1,12 +1,12 @@
 """Drawing scenes. Each purpose has a random stream of its own, so evaluation never meets a training scene."""
 
 from enum import IntEnum
-from itertools import combinations
+from itertools import combinations, product
 
 import numpy as np
 
 from vital.errors import VitalError
-from vital.geometry.poses import Array, about_z
+from vital.geometry.poses import Array, about_z, apply
 from vital.world.shape import Shape
 from vital.world.state import Scene
 from vital.world.task import Task
@@ -48,11 +48,17 @@ def _apart(a: tuple[Shape, Array], b: tuple[Shape, Array]) -> bool:
     distance = float(np.hypot(*(a[1][:2, 3] - b[1][:2, 3])))
     if distance - a[0].radius - b[0].radius >= MIN_GAP:
         return True
-    return not (a[0].round and b[0].round) and footprint_gap(a, b) >= MIN_GAP
+    if a[0].round and b[0].round:
+        return False
+    if _outline_gap(a[0].corners, a[1], b[0].corners, b[1]) >= MIN_GAP:
+        return True
+    # An outline may have bays, as a hammer's has beside its head.
+    pairs = product(a[0].solids, b[0].solids)
+    return all(_outline_gap(first.points, a[1], second.points, b[1]) >= MIN_GAP for first, second in pairs)
 
 
-def footprint_gap(a: tuple[Shape, Array], b: tuple[Shape, Array]) -> float:
-    """The distance between two outlines: the widest gap between their shadows along any direction."""
-    directions = np.concatenate([_DIRECTIONS, a[1][:2, :2].T, b[1][:2, :2].T])
-    first, second = ((shape.corners @ pose[:2, :3].T + pose[:2, 3]) @ directions.T for shape, pose in (a, b))
+def _outline_gap(a: Array, world_from_a: Array, b: Array, world_from_b: Array) -> float:
+    """The distance between two convex outlines: the widest gap between their shadows along any direction."""
+    directions = np.concatenate([_DIRECTIONS, world_from_a[:2, :2].T, world_from_b[:2, :2].T]).T
+    first, second = apply(world_from_a, a)[:, :2] @ directions, apply(world_from_b, b)[:, :2] @ directions
     return float(np.maximum(first.min(axis=0) - second.max(axis=0), second.min(axis=0) - first.max(axis=0)).max())

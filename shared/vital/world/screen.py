@@ -13,7 +13,7 @@ from vital.world.cell import prisms_of
 from vital.world.shape import Shape
 from vital.world.task import Task
 
-ARM_MARGIN, FINGER_MARGIN, CARRIED_MARGIN = 0.008, 0.002, 0.005
+ARM_MARGIN, FINGER_MARGIN, CARRIED_MARGIN = 0.008, 0.002, 0.003
 # x, y, z, 1 and radius in the tool frame: the fingers, then the housing and the way out behind it.
 _ROUGH_GRIPPER = np.array(
     [
@@ -24,6 +24,7 @@ _ROUGH_GRIPPER = np.array(
         (0, 0, -0.33, 1, 0.11),
     ]
 )
+_TOUCH = 0.006  # m by which an object may seem to sink into what it rests on
 _FINGER_SPHERES = len(gripper.finger_spheres(0.0))
 
 
@@ -74,7 +75,7 @@ def _screen_alike(task: Task, legs: list[Leg]) -> list[str | None]:
     tools = np.array([gripper.finger_spheres(round(leg.width, 3)) for leg in legs])
     carried = [leg.carried for leg in legs if leg.carried]
     if carried:
-        spheres = np.array([task.shapes[role].carried_spheres for role, _ in carried])
+        spheres = np.array([task.shapes[role].cover[0] for role, _ in carried])
         in_hand = np.array([tcp_from_object for _, tcp_from_object in carried])
         spheres[..., :3] = spheres[..., :3] @ in_hand[:, :3, :3].swapaxes(1, 2) + in_hand[:, None, :3, 3]
         tools = np.concatenate([tools, spheres], axis=1)
@@ -84,9 +85,10 @@ def _screen_alike(task: Task, legs: list[Leg]) -> list[str | None]:
     radii[:, :ARM_SPHERES] += ARM_MARGIN
     radii[:, ARM_SPHERES:robot] += FINGER_MARGIN
     if carried:
-        # A carried object may touch where it is picked up or put down, and must be clear 6 cm from there.
+        # A carried object may touch where it is picked up or put down, and must be clear a few centimetres on.
         away = np.array([np.ones(len(leg.path)) if leg.from_contact is None else leg.from_contact for leg in legs])
-        radii[:, robot:] += np.minimum(CARRIED_MARGIN, 0.6 * away - 0.031)[:, None]
+        swell = np.array([[task.shapes[role].cover[1]] for role, _ in carried])
+        radii[:, robot:] += np.minimum(CARRIED_MARGIN, 0.7 * away - swell - _TOUCH)[:, None]
     table = (centres[:, :, 2] - radii).min(axis=(1, 2)) < 0
     folded = collision.self_clearance(frames[..., 3::4].copy(), centres[..., 3::4].copy(), bare) < ARM_MARGIN
     touching = collision.prism_hits(centres, radii, *_surroundings(task, legs, arms))

@@ -5,6 +5,7 @@ from typing import Literal
 
 import numpy as np
 from scipy.spatial import ConvexHull
+from scipy.spatial.distance import cdist
 
 from vital.arm import gripper
 from vital.geometry.poses import Array, about_z, apply, invert, transform
@@ -78,21 +79,29 @@ class Shape:
         return centre, np.trace(spread) * np.eye(3) - spread
 
     @cached_property
-    def carried_spheres(self) -> Array:
-        """Spheres (24, 4) that stand for the object while it is carried: balls along it, and its outermost corners."""
-        longest = int(self.half.argmax())
-        balls = []
-        for level in np.linspace(-0.7, 0.7, 6) * self.half[longest]:
-            cut = self._skin[np.abs(self._skin[:, longest] - level) < 0.004]
-            cut = cut if len(cut) else self._skin[np.abs(self._skin[:, longest] - level).argmin(), None]
-            centre = (cut.min(axis=0) + cut.max(axis=0)) / 2
-            radius = min(np.delete(np.ptp(cut, axis=0), longest).min() / 2, self.half[longest] - abs(level))
-            balls.append((*centre, radius))
-        chosen = [self.corners[self.corners[:, 2].argmin()]]
-        while len(balls) + len(chosen) < CARRIED_SPHERES:
-            gaps = np.linalg.norm(self.corners[:, None] - chosen, axis=-1).min(axis=1)
-            chosen.append(self.corners[gaps.argmax()])
-        return np.concatenate([balls, np.c_[chosen, np.zeros(len(chosen))]])
+    def cover(self) -> tuple[Array, float]:
+        """Spheres (24, 4) that cover the object while it is carried, and how far they stand out from it."""
+        # Many pieces make a hollow shape, and nothing reaches into a cavity that is being carried.
+        hulls = self.hulls if len(self.hulls) <= 8 else [ConvexHull(self.corners)]
+        rng = np.random.default_rng(0)
+        candidates = []
+        for hull in hulls:
+            corners = hull.points[hull.vertices]
+            ends = corners[rng.integers(len(corners), size=(2, 1200 // len(hulls)))]
+            along = ends[0] + rng.random((len(ends[0]), 1)) * (ends[1] - ends[0])
+            depth = -(along @ hull.equations[:, :3].T + hull.equations[:, 3]).max(axis=1)
+            candidates.append(np.column_stack([along, depth]))
+        balls = np.concatenate(candidates)
+        outside = cdist(balls[:, :3], np.concatenate([self._skin[::3], self.corners])) - balls[:, 3:]
+        for swell in 0.004 * 1.15 ** np.arange(50):
+            covers = outside <= swell
+            chosen: list[int] = []
+            while covers.shape[1] and len(chosen) < CARRIED_SPHERES:
+                chosen.append(int(covers.sum(axis=1).argmax()))
+                covers = covers[:, ~covers[chosen[-1]]]
+            if not covers.shape[1]:
+                break
+        return balls[np.resize(chosen, CARRIED_SPHERES)] + [0, 0, 0, swell], float(swell)
 
     @cached_property
     def _skin(self) -> Array:

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Self
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from vital.arm import gripper
-from vital.errors import unknown_name
+from vital.errors import VitalError, unknown_name
 from vital.world import library
 from vital.world.cell import Cell
 from vital.world.conditions import Condition, Inside, On, Shapes, Struck
@@ -40,9 +40,15 @@ class Region(Spec):
         return x - dx, x + dx, y - dy, y + dy
 
 
-def _folder(info: ValidationInfo) -> Path:
-    folder: Path = (info.context or {}).get("folder", Path())
-    return folder
+def _looked_up(kind: str, model: type[Spec], value: Any, info: ValidationInfo) -> Any:
+    """A built-in's name or a path, read; anything else is written out in place."""
+    if not isinstance(value, str):
+        return value
+    try:
+        path = library.find(kind, value, (info.context or {}).get("folder", Path()))
+    except VitalError as error:
+        raise ValueError(str(error)) from None  # so that the message names the line
+    return read_spec(path, model)
 
 
 class Role(Spec):
@@ -52,7 +58,7 @@ class Role(Spec):
     @field_validator("object", mode="before")
     @classmethod
     def _by_name(cls, value: Any, info: ValidationInfo) -> Any:
-        return read_spec(library.find("object", value, _folder(info)), Object) if isinstance(value, str) else value
+        return _looked_up("object", Object, value, info)
 
 
 class Task(Spec):
@@ -66,7 +72,7 @@ class Task(Spec):
     @field_validator("cell", mode="before")
     @classmethod
     def _by_name(cls, value: Any, info: ValidationInfo) -> Any:
-        return read_spec(library.find("cell", value, _folder(info)), Cell) if isinstance(value, str) else value
+        return _looked_up("cell", Cell, value, info)
 
     @model_validator(mode="after")
     def _goal_fits_objects(self) -> Self:
