@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -62,6 +64,9 @@ def test_an_arm_waits_for_a_hand_that_it_cannot_follow(task, seen, far):
 def test_the_button_closes_with_the_objects_force_and_then_opens_a_little(task, seen):
     hands = hands_away(task)
     retargeter, pressed = Retargeter(task, seen, hands), Hands(hands.poses, np.array([False, True]), UNPRESSED)
-    commands = [retargeter.command(seen, frame) for frame in (pressed, hands, pressed)]
+    holding = replace(seen, holding=np.array([False, True]))
+    commands = [retargeter.command(holding, frame) for frame in (pressed, hands, pressed)]
     assert_allclose([command.widths[-1] for command in commands], [(0.14, 0), (0.14, 0), (0.14, 0.105)])
     assert commands[0].forces[1] == 50
+    after_a_miss = [retargeter.command(seen, pressed) for _ in range(2)]
+    assert [command.widths[-1, 1] for command in after_a_miss] == [0, 0.14]
