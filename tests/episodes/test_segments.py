@@ -6,9 +6,11 @@ import pytest
 from making import demonstration, perform, task_named
 from vital.control.retarget import SCALE, Hands
 from vital.episodes.segments import REACH, segment, tool_paths
+from vital.errors import VitalError
 from vital.generate.lessons import learn_lessons
 from vital.geometry.paths import EVENT, GATE, SLOWEST, step_lengths
 from vital.geometry.poses import transform
+from vital.world.task import Task
 
 
 def parts_of(episode):
@@ -106,3 +108,33 @@ def test_a_mark_in_passing_becomes_a_subtask_at_the_nearest_object():
     parts = parts_of(replace(episode, frames=frames))
     assert [(part.event, part.at) for part in parts] == [("grasp", grasp.at), ("mark", marked), ("release", release.at)]
     assert parts[1].anchor == release.anchor
+
+
+def with_goal(task, goal):
+    return Task.model_validate(task.model_dump(exclude_none=True) | {"goal": goal})
+
+
+@pytest.mark.parametrize(
+    ("placing", "last"), [([{"on": {"object": "can_a", "target": "can_b", "within": 0.015}}], "on"), ([], "released")]
+)
+def test_holding_can_be_a_stage_on_the_way(placing, last):
+    stages = [{"held": {"object": "can_a"}}, *placing, {"released": {"object": "can_a"}}]
+    grasp, release = parts_of(perform(with_goal(task_named("stacking"), {"in_order": stages})))
+    assert (grasp.role, release.event, release.reaches.kind) == ("can_a", "release", last)
+
+
+def test_an_object_that_slipped_out_is_not_taken_for_a_placement():
+    episode = demonstration("stacking")
+    frames, opens = list(episode.frames), parts_of(episode)[1].at
+    for i in range(opens - 20, opens):
+        frames[i] = replace(frames[i], observation=replace(frames[i].observation, holding=np.zeros(2, bool)))
+    with pytest.raises(VitalError, match="slipped out"):
+        parts_of(replace(episode, frames=frames))
+
+
+def test_a_site_that_was_added_after_the_recording_is_named():
+    episode = demonstration("stacking")
+    fields = episode.task.model_dump(exclude_none=True)
+    fields["objects"]["can_b"]["object"]["sites"] = {"lid": {"at": [0, 0, 0.115]}}
+    with pytest.raises(VitalError, match="site 'lid'"):
+        segment(episode, Task.model_validate(fields))

@@ -33,8 +33,8 @@ def next_conditions(task: Task, finished: Finished, in_hand: list[str]) -> list[
     for role in in_hand:
         if with_it := [condition for condition in ready if condition.subject == role]:
             return with_it
-        lasting = [step.condition for step in ways[0] if step.lasting]
-        if Released(object=role) in lasting or (ready and Held(object=role) not in lasting):
+        lasting = {(step.condition.kind, step.condition.subject) for step in ways[0] if step.lasting}
+        if (Released.kind, role) in lasting or (ready and (Held.kind, role) not in lasting):
             return [Released(object=role)]
     return ready
 

@@ -8,7 +8,7 @@ from vital.arm import gripper
 from vital.control.skills import Routine, Skills, Use
 from vital.geometry.paths import METRES_PER_RADIAN
 from vital.geometry.poses import Array, about_z, from_pose, invert, rotation_angle, transform
-from vital.world.conditions import Condition, Held, Struck
+from vital.world.conditions import Condition, Held, Released, Struck
 from vital.world.task import Task
 
 FLIPS = about_z([0, np.pi])  # the gripper is the same after half a turn
@@ -47,7 +47,13 @@ class Repertoire:
     def uses(self, routine: Routine, condition: Condition) -> list[Use]:
         """The routine's uses that suit a condition best. One placement can stand in for another."""
         target = condition.anchor and self.task.objects[condition.anchor].object.name
-        able = [use for use in routine.uses if (use.kind == Struck.kind) == isinstance(condition, Struck)]
+        strikes = isinstance(condition, Struck)
+        lets_go = not strikes and (
+            isinstance(condition, Released) or condition.subject not in self.task.goal.kept_in_hand
+        )
+        able = [
+            u for u in routine.uses if (u.kind == Struck.kind, u.moves[-1].event == "release") == (strikes, lets_go)
+        ]
         able = [use for use in able if all(not move.via or move.via[0] in self.task.objects for move in use.moves)]
         same_kind = [use for use in able if use.kind == condition.kind]
         return [use for use in same_kind if use.target == target] or same_kind or able
@@ -57,16 +63,16 @@ class Repertoire:
         able = [r for r in self.skills.routines if isinstance(condition, Held) or self.uses(r, condition)]
         return self._best(condition.subject, able)
 
-    def recognise(self, role: str, tcp_from_object: Array, width: float) -> Hold:
-        """The grasp that best explains how an object is seen to sit in the gripper."""
+    def recognise(self, role: str, tcp_from_object: Array, width: float) -> Hold | None:
+        """The grasp that best explains how an object is seen to sit in the gripper, if any fits it."""
         seen = invert(tcp_from_object)
         matches = []
-        for grasps in self._best(role, list(self.skills.routines)):
+        for grasps in (g for g in self._best(role, list(self.skills.routines)) if len(g.widths)):
             distances = np.linalg.norm(grasps.object_from_tcp[:, :3, 3] - seen[:3, 3], axis=1)
             distances += METRES_PER_RADIAN * rotation_angle(grasps.object_from_tcp, seen)
             hold = Hold(role, grasps.routine, grasps.object_from_grasp[distances.argmin()], tcp_from_object, width)
             matches.append((distances.min(), hold))
-        return min(matches, key=lambda match: match[0])[1]
+        return min(matches, key=lambda match: match[0])[1] if matches else None
 
     def _best(self, role: str, routines: list[Routine]) -> list[Grasps]:
         own = [routine for routine in routines if routine.object == self.task.objects[role].object.name]

@@ -69,7 +69,7 @@ _NEARER = ((0.12, -0.03), (-0.12, 0.0), (0.25, -0.06))
 class Planner:
     repertoire: Repertoire
     rng: np.random.Generator | None = None  # given, it varies the choices; otherwise the cheapest come first
-    budget: int = 1500  # motions that one planner may try
+    budget: int = 1500  # refused motions, after which a planner stops trying
     may_flip: bool = True  # whether an arm may first bend its wrist the other way
     refusals: Counter[str] = field(default_factory=Counter)
 
@@ -231,8 +231,9 @@ class Planner:
         finished = state.finished | {reaches} if reaches else state.finished
         moves_done = 0 if reaches or asked.event == "grasp" else state.moves_done + 1
         after = State(poses, _moved(state.joints, motion), tuple(widths), tuple(holds), finished, moves_done)
-        if not released and (held := Held(object=hold.role)) in self._next(after):
-            after = replace(after, finished=finished | {held})
+        if not released:
+            held = {c for c in self._next(after) if isinstance(c, Held) and c.subject == hold.role}
+            after = replace(after, finished=finished | held)
         return Planned(motion, after, reaches)
 
     def _vary(self, costs: Array, spread: float = 0.4) -> Array:

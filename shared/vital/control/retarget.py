@@ -42,6 +42,8 @@ class Retargeter:
         self._forces = np.full(len(self._joints), gripper.MIN_FORCE)
         self._released_at = self._tools[:, :3, 3].copy()
         self.closed = np.zeros(len(self._joints), bool)
+        for arm in np.flatnonzero(observation.holding).tolist():
+            self._work_gripper(arm, self._tools[arm, :3, 3], observation, pressed=True)
 
     def command(self, observation: Observation, hands: Hands) -> Command:
         turn = hands.poses[:, :3, :3] @ self._hands[:, :3, :3].swapaxes(1, 2)

@@ -1,4 +1,4 @@
-"""The high-level state machine: from what is observed, the next motion. It keeps no count of steps done."""
+"""The high-level state machine: from what is observed, the next motion."""
 
 from dataclasses import dataclass, replace
 
@@ -42,6 +42,8 @@ def next_motion(
     """The first motion of the first routine that passes the screen; None when done or stuck."""
     task = repertoire.task
     holds = tuple(_hold(repertoire, observation, arm) for arm in range(len(observation.joints)))
+    if any(holding and not hold for holding, hold in zip(observation.holding, holds, strict=True)):
+        return None, replace(memory, gave_up="unknown_grasp")
     in_hand = frozenset(hold.role for hold in holds if hold)
     finished, history = agenda.finished_in(task, Facts(observation.poses, gripped=in_hand), memory.history)
     moves_done = memory.moves_done if in_hand else 0

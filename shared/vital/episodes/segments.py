@@ -45,6 +45,9 @@ def segment(episode: Episode, task: Task) -> list[list[Segment]]:
     """The routines of a demonstration in order, each a grasp and what followed it, judged by `task`'s goal."""
     if set(episode.task.objects) != set(task.objects):
         raise VitalError(f"it shows the objects {', '.join(episode.task.objects)}, not {', '.join(task.objects)}")
+    for role, entry in task.objects.items():
+        if missing := set(entry.object.sites) - set(episode.task.shapes[role].sites):
+            raise VitalError(f"it was recorded before {role} had the site {min(missing)!r}; record again")
     tools = tool_paths(episode)
     holds = sorted((hold for arm, tool in enumerate(tools) for hold in _holds(episode, arm, tool)), key=lambda h: h.at)
     if not holds:
@@ -58,13 +61,23 @@ def segment(episode: Episode, task: Task) -> list[list[Segment]]:
     routines = []
     for i, hold in enumerate(holds):
         moves = _moves(episode, task, hold, tools[hold.arm])
-        kept_in_hand = hold.end == len(episode.frames) and Held(object=hold.role) in task.goal.conditions
-        if kept_in_hand or any(move.reaches and not isinstance(move.reaches, Released) for move in moves):
+        if _is_asked_for(episode, task, hold) or any(
+            move.reaches and not isinstance(move.reaches, Released) for move in moves
+        ):
             routines.append([hold, *moves])
         elif not any(later.role == hold.role for later in holds[i + 1 :]):
             time = episode.frames[hold.at].observation.time
             raise VitalError(f"moving {hold.role} at {time:.1f} s serves no goal; add one for it, or record again")
     return _bounded(routines, episode, tools)
+
+
+def _is_asked_for(episode: Episode, task: Task, hold: Segment) -> bool:
+    """Whether holding the object is itself a goal: to the end, or as a stage on the way."""
+    if hold.role in task.goal.kept_in_hand:
+        return hold.end == len(episode.frames)
+    stages = [c for c in task.goal.conditions if isinstance(c, Held) and c.subject == hold.role]
+    frames = episode.frames[hold.secure : hold.end]
+    return any(stage.failure(frame.facts, episode.task.shapes) is None for stage in stages for frame in frames)
 
 
 def _verdict(episode: Episode, task: Task) -> str | None:
@@ -113,6 +126,8 @@ def _moves(episode: Episode, task: Task, hold: Segment, tool: Array) -> list[Seg
             moves.append(replace(hold, event="mark", at=i, secure=i, anchor=_passed(frames[i], hold.role, episode)))
     if hold.end < len(frames):
         reaches = placing(hold.end + _SETTLING_FRAMES) or Released(object=hold.role)
+        if reaches.anchor and not any(frame.observation.holding[hold.arm] for frame in frames[hold.end - 3 : hold.end]):
+            raise VitalError(f"{hold.role} slipped out before the gripper opened at {times[hold.end]:.1f} s")
         moves.append(
             replace(hold, event="release", at=hold.end, secure=hold.end, reaches=reaches, anchor=reaches.anchor)
         )

@@ -18,6 +18,7 @@ from vital.world.conditions import At, Inside, On, Struck, site_or_top
 _SAME_TURN = np.radians(20)
 _SAME_PLACE = 0.03  # m
 _SAME_WAY_IN = 0.09  # m between gates
+_SAME_SIDE = 1.0  # between the points of two marks, in half sizes of the object that they pass
 _SNAP = np.cos(np.radians(10))
 
 
@@ -35,6 +36,7 @@ class Showing:
             (self.event, self.via and self.via[0]) == (other.event, other.via and other.via[0])
             and max(rotation_angle(self.frame, other.frame), rotation_angle(self.tool, other.tool)) < _SAME_TURN
             and np.linalg.norm((self.frame - other.frame)[:3, 3]) < _SAME_PLACE
+            and not (self.via and other.via and np.linalg.norm(_side(self.via[1]) - _side(other.via[1])) > _SAME_SIDE)
             and np.linalg.norm(self.trace.positions[GATE] - other.trace.positions[GATE]) < _SAME_WAY_IN
         )
 
@@ -117,6 +119,10 @@ class Reader:
         frames = invert(anchor) @ tools[part.arm, span] @ tcp_from_moving
         at, backs_out = part.at - part.begin, part.event == "release"
         return trace_of(frames, self._times[span], at, part.arm, anchor, backs_out=backs_out, symmetric=symmetric)
+
+
+def _side(spot: Spot) -> Array:
+    return np.array(spot.share)
 
 
 def _snapped(up: Array) -> Array:

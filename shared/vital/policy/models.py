@@ -65,6 +65,8 @@ class Model(nn.Module):
     def standardise(self, inputs: Tensor, targets: Tensor) -> None:
         """Take the scales from the training set: of the inputs, and of each subtask's outputs."""
         self.input_mean[1:], self.input_scale[1:] = inputs[:, 1:].mean(0), inputs[:, 1:].std(0, correction=0) + 0.01
+        # An input that never varied taught nothing, such as the arm in a one-armed cell; it is kept at zero.
+        self.input_scale[1:][inputs[:, 1:].std(0, correction=0) < 1e-6] = torch.inf
         for subtask in torch.unique(inputs[:, 0]).long():
             mine = targets[inputs[:, 0] == subtask]
             self.output_mean[subtask], self.output_scale[subtask] = mine.mean(0), mine.std(0, correction=0)

@@ -106,7 +106,8 @@ class Sketcher:
         object_from_grasp = about_z(np.radians(grasp.yaw_deg))
         point = grasp.at + UP * (0.03 * wobble[1] - 1) * shape.half[2]
         subtask = self._stroke(-0.14 * approach, np.zeros(3), 0.15 * UP)
-        by_kind = {c.kind: c for c in [*conditions, Released(object=conditions[0].subject)] if not isinstance(c, Held)}
+        uses = [c for c in [*conditions, Released(object=conditions[0].subject)] if not isinstance(c, Held)]
+        by_kind = {(c.kind, c.subject in self._task.goal.kept_in_hand): c for c in uses}
         return Routine(
             object=name,
             round=shape.round,
@@ -123,7 +124,7 @@ class Sketcher:
             rotation = frame_along(up, approach + np.array([0.01, 0.02, 0]))
             subtask = self._stroke(0.12 * UP, -self._script.follow_through * UP, 0.1 * UP, self._script.strike_speed)
             move = Move(subtask=subtask, event="mark", rotation=quaternion_of(rotation))
-        elif Held(object=condition.subject) in self._task.goal.conditions and not isinstance(condition, Released):
+        elif condition.subject in self._task.goal.kept_in_hand and not isinstance(condition, Released):
             subtask = self._stroke(0.1 * UP, np.zeros(3), np.zeros(3))
             move = Move(subtask=subtask, event="mark", rotation=quaternion_of(IDENTITY))
         else:

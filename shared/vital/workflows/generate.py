@@ -20,6 +20,8 @@ from vital.workflows.progress import bar, say
 from vital.workflows.record import own_demonstrations
 from vital.world.task import Task, task_from_text
 
+_UNSOUND = 0.25  # share of failed audits past which a dataset is not used unasked
+
 
 def default_demonstrations(workspace: Workspace, task: Task) -> list[str]:
     """The user's own demonstrations or, failing those, any that `learn` made for the task as it now is."""
@@ -82,6 +84,13 @@ def generate_on_demand(
             with connect() as cluster:
                 _fill(cluster, dataset, recipe, audited)
         manifest = dataset.manifest()
+    audit = manifest.audit
+    if audit.failed > max(2, _UNSOUND * audit.checked):
+        causes = ", ".join(f"{cause.replace('_', ' ')}: {count}" for cause, count in audit.causes.items())
+        raise VitalError(
+            f"{dataset.folder}: {audit.failed} of {audit.checked} accepted episodes fail in the full twin ({causes}); "
+            f"demonstrate with a firmer grasp, or train on it all the same with `vital train --dataset {item}`"
+        )
     workspace.make_current(recipe.task, dataset=item)
     return item, manifest
 

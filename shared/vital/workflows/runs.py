@@ -101,6 +101,7 @@ def _judge(
         "trials": trials,
         "interval": wilson_interval(successes, trials),
         "failures": failures(outcomes),
+        "already_done": sum(outcome.failure is None and not outcome.picks for outcome in outcomes),
         "picks": dict.fromkeys(arms, 0) | Counter(arms[arm] for outcome in outcomes for arm in outcome.picks),
         "report": str(report),
         "seconds": seconds,

@@ -27,7 +27,8 @@ _LEVEL = np.radians(20)
 class Condition(Spec):
     kind: ClassVar[str]
     object: str  # a role, or role.site
-    repeat: int = Field(default=0, exclude=True)  # tells apart stages of `in_order` that ask for the same thing
+    # Set by `in_order`, never by a file, to tell apart stages that ask for the same thing.
+    repeat: int = Field(default=0, ge=0, le=0, exclude=True)
 
     @property
     def subject(self) -> str:
@@ -54,9 +55,10 @@ class Upright(Condition):
 
 class Held(Condition):
     kind = "held"
+    above: Annotated[float, Field(ge=0, le=2)] = 0.0  # the height that its base must be lifted past
 
     def failure(self, facts: Facts, shapes: Shapes, tightness: float = 1.0) -> str | None:
-        lifted = shapes[self.subject].base(facts.poses[self.subject])[2] > _CONTACT
+        lifted = shapes[self.subject].base(facts.poses[self.subject])[2] > self.above + _CONTACT
         return None if lifted and self.subject in facts.gripped else "not_held"
 
 
@@ -87,8 +89,11 @@ class On(Condition):
         if self.nested:
             if not self.nested * 2 * shape.half[2] <= spot[2] - base[2] <= 2 * support.half[2]:
                 return "not_nested"
-        elif abs(base[2] - support.surface.level(base[:2], shape.half[:2].min() / 2)) > _CONTACT:
-            return "not_on_target"
+        else:
+            level = support.surface.level(base[:2], shape.half[:2].min() / 2)
+            # Within a bay of the outline, such as beside a pan's handle, there is only the table.
+            if abs(base[2] - level) > _CONTACT or level <= -support.surface.rim:
+                return "not_on_target"
         foot = (
             apply(target_from_object, np.array([0, 0, -shape.half[2]])) if tilt(target_from_object) < _LEVEL else base
         )
@@ -111,7 +116,7 @@ class Inside(Condition):
         lowest = corners[corners[:, 2].argmin()]
         sunk = surface.floor - _CONTACT <= lowest[2] <= surface.rim - (surface.rim - surface.floor) / 4
         within = surface.inset(lowest[:2]) >= 0 and surface.inset(corners[:, :2]).min() >= -self.overhang
-        return None if sunk and within else "not_inside"
+        return None if sunk and within and surface.walls_around(lowest[:2]) > lowest[2] + _CONTACT / 2 else "not_inside"
 
 
 class At(Condition):

@@ -26,7 +26,7 @@ class Step:
 
     condition: Condition
     after: tuple[Condition, ...] = ()
-    lasting: bool = True  # false when a later stage moves the same object again
+    lasting: bool = True  # false when a later stage undoes it
 
 
 Way = tuple[Step, ...]
@@ -72,11 +72,20 @@ class Goal(Spec):
     def conditions(self) -> list[Condition]:
         return list(dict.fromkeys(step.condition for way in self.ways for step in way))
 
+    @cached_property
+    def kept_in_hand(self) -> set[str]:
+        """The roles that are to be held at the end."""
+        steps = [step for way in self.ways for step in way]
+        return {step.condition.subject for step in steps if step.lasting and isinstance(step.condition, Held)}
+
 
 def _chain(given: tuple[Way, ...]) -> Iterator[Step]:
     stages: list[Way] = []
     for stage in given:
         seen = {step.condition for way in stages for step in way}
+        pairs = {(c.subject, c.anchor) for c in seen if isinstance(c, Struck)}
+        if any(isinstance(c := step.condition, Struck) and (c.subject, c.anchor) in pairs for step in stage):
+            raise ValueError("only a tool's first touch of a target is judged, so `struck` cannot be asked for twice")
         again: dict[Condition, Condition] = {
             c: c.model_copy(update={"repeat": len(seen)}) for c in seen if isinstance(c, PLACEMENTS)
         }
@@ -89,10 +98,15 @@ def _chain(given: tuple[Way, ...]) -> Iterator[Step]:
     for i, stage in enumerate(stages):
         earlier = tuple(step.condition for way in stages[:i] for step in way if isinstance(step.condition, ACTIONS))
         later = [step.condition for way in stages[i + 1 :] for step in way]
-        moved_later = {condition.subject for condition in later if not isinstance(condition, Upright)}
         for step in stage:
-            lasting = step.lasting and step.condition.subject not in moved_later
+            lasting = step.lasting and not any(_ends(condition, step.condition) for condition in later)
             yield replace(step, after=step.after + earlier, lasting=lasting)
+
+
+def _ends(later: Condition, earlier: Condition) -> bool:
+    """Whether reaching a later condition may undo an earlier one. Letting go undoes holding, and nothing else."""
+    undoes = isinstance(later, ACTIONS) or (isinstance(later, Released) and isinstance(earlier, Held))
+    return undoes and later.subject == earlier.subject
 
 
 @dataclass
@@ -105,6 +119,7 @@ class Judge:
     _first: dict[Condition, int] = field(default_factory=dict)  # when each condition first became true
     _latest: dict[Condition, int] = field(default_factory=dict)  # and when it last did
     _failures: dict[Condition, str | None] = field(default_factory=dict)
+    _standing: set[Condition] = field(default_factory=set)
     _looks: int = 0
 
     @property
@@ -117,7 +132,11 @@ class Judge:
             failure = condition.failure(facts, self.shapes, self.tightness)
             if isinstance(condition, PLACEMENTS) and condition.subject in facts.moving:
                 failure = failure or "still_moving"
-            if failure is None and self._failures.get(condition, "unseen") is not None:
+            # An object that was only nudged has not been placed again.
+            if failure not in (None, "still_moving"):
+                self._standing.discard(condition)
+            elif failure is None and condition not in self._standing:
+                self._standing.add(condition)
                 self._first.setdefault(condition, self._looks)
                 self._latest[condition] = self._looks
             self._failures[condition] = failure

@@ -1,5 +1,7 @@
 """An object seen from above: a height map, and where on it or in it something can be put down."""
 
+from functools import cached_property
+
 import numpy as np
 from scipy.spatial import ConvexHull
 
@@ -18,7 +20,10 @@ class Surface:
         tops = np.max([_top(hull, self.cells, half[:2] / (_CELLS - 1)) for hull in hulls], axis=0)
         within = self.inset(self.cells) > -1e-6
         # A hole goes down to whatever the object stands on.
-        self.cells, self.heights = self.cells[within], np.maximum(tops[within], -self.rim)
+        grid = np.maximum(tops, -self.rim).reshape(_CELLS, _CELLS)
+        sides = [np.rot90(np.maximum.accumulate(np.rot90(grid, turn)), -turn) for turn in range(4)]
+        self.cells, self.heights = self.cells[within], grid.ravel()[within]
+        self._walls = np.min(sides, axis=0).ravel()[within]
         self._spots: dict[tuple[float, bool], Array] = {}
 
     def inset(self, xy: Array) -> Array:
@@ -31,11 +36,14 @@ class Surface:
         distance = np.linalg.norm(self.cells - xy, axis=1)
         return float(self.heights[distance <= max(radius, distance.min())].max())
 
-    @property
+    def walls_around(self, xy: Array) -> float:
+        """The height up to which a point is walled in on all four sides."""
+        return float(self._walls[np.linalg.norm(self.cells - xy, axis=1).argmin()])
+
+    @cached_property
     def floor(self) -> float:
-        """The bottom of the cavity, away from the edges; the same as `rim` if there is no cavity."""
-        inset = self.inset(self.cells)
-        return float(self.heights[inset > inset.max() / 2].min())
+        """The bottom of the cavity; the same as `rim` if there is none."""
+        return float(self.heights[self._walls > self.heights + 0.004].min(initial=self.rim))
 
     def spots(self, radius: float, *, inside: bool) -> Array:
         """Points (n, 3) where a disc can rest: low in the cavity, or else on any level part."""
@@ -51,11 +59,12 @@ class Surface:
         distance -= distance.min(axis=1, keepdims=True)
         highest = np.where(distance <= radius, self.heights, -np.inf).max(axis=1)
         lowest = np.where(distance <= radius, self.heights, np.inf).min(axis=1)
+        usable = self._walls[distance.argmin(axis=1)] > highest if inside else highest > -self.rim
         for room in _FINGER_ROOM:
-            fits = self.inset(centres) >= radius + room
+            fits = usable & (self.inset(centres) >= radius + room)
             around = np.where(distance <= radius + room, self.heights, -np.inf).max(axis=1)
             if inside:
-                fits &= (around < self.rim - 0.005) & (highest < highest.min() + 0.005)
+                fits &= (around < self.rim - 0.005) & (highest < highest[usable].min(initial=np.inf) + 0.005)
             else:
                 fits &= around - lowest < 0.002
             if fits.any():

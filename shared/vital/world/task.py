@@ -11,7 +11,7 @@ from vital.arm import gripper
 from vital.errors import VitalError, unknown_name
 from vital.world import library
 from vital.world.cell import Cell
-from vital.world.conditions import Condition, Inside, On, Shapes, Struck
+from vital.world.conditions import Condition, Held, Inside, On, Shapes, Struck
 from vital.world.goals import ACTIONS, Goal
 from vital.world.objects import Object
 from vital.world.parts import Coordinate, Name
@@ -98,6 +98,10 @@ class Task(Spec):
             raise ValueError(f"{where}: {condition.subject} cannot be its own target")
         if struck and "." not in condition.object:
             raise ValueError(f"{where}: name the face that strikes, as in {condition.object}.face")
+        if isinstance(condition, Held) and condition.above < (start := self.objects[condition.subject].region.height):
+            raise ValueError(
+                f"{where}: {condition.subject} starts at a height of {start} m; set `above` to at least that"
+            )
         if isinstance(condition, On) and "." in condition.target and not condition.within:
             raise ValueError(f"{where}: say how near to {condition.target} with `within`")
         if isinstance(condition, Inside) and (s := self.shapes[condition.target].surface).rim - s.floor < 0.005:
