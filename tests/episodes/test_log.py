@@ -127,6 +127,4 @@ def test_a_fresh_process_replays_the_commands_to_the_same_end(path, name):
     failure, poses = json.loads(subprocess.check_output([sys.executable, "-c", REPLAY, path], cwd=path.parent))
     assert failure == episode.header.failure
     for role, pose in episode.frames[-1].facts.poses.items():
-        # A strike turns the rounding of the stored poses into about a degree of the hammer's place in the hand.
-        assert_allclose(np.array(poses[role])[:3, 3], pose[:3, 3], atol=2e-3)
-        assert_allclose(poses[role], pose, atol=0.035 if role == "hammer" else 1e-3)
+        assert_allclose(poses[role], pose, atol=1e-9)

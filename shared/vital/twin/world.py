@@ -73,7 +73,8 @@ class World:
     def place(self, poses: dict[str, Array]) -> None:
         """Put objects at rest. This sets a scene up; nothing is placed during a trial."""
         frames = np.array([pose @ self._object_from_body[role] for role, pose in poses.items()])
-        for role, pose in zip(poses, to_pose(frames).tolist(), strict=True):
+        # Rounded, so that a scene read back from a log starts bit for bit the same; contacts magnify any difference.
+        for role, pose in zip(poses, to_pose(frames).round(10).tolist(), strict=True):
             bullet.resetBasePositionAndOrientation(self.bodies[role], pose[:3], pose[3:], self.client)
 
     def pose(self, role: str) -> Array:
