@@ -5,6 +5,7 @@ from making import demonstration
 from vital.control.attempts import Queries
 from vital.generate.augment import Augmenter, Variety, joined, mirrored, reanchored
 from vital.generate.lessons import learn_lessons
+from vital.generate.traces import trace_of
 from vital.geometry.paths import EVENT, GATE, WAYPOINTS, step_lengths
 from vital.geometry.poses import IDENTITY, transform, turn_exp
 
@@ -84,3 +85,13 @@ def test_a_new_start_joins_the_path_past_its_nearest_waypoint():
     assert entered[0] == pytest.approx([0.1, 0.05, 0])
     assert entered[24:] == pytest.approx(line[24:])
     assert entered[:, 0].min() > 0.08
+
+
+def test_a_segment_that_begins_beside_its_anchor_still_gives_paths_from_any_start():
+    """As when an object is picked up again: the tool starts near it, backs away turning, and comes in."""
+    away = np.r_[np.linspace(0.1, 0.2, 10), np.linspace(0.2, 0, 20), np.zeros(10)]
+    up = np.r_[np.zeros(30), np.linspace(0, 0.12, 10)]
+    frames = transform(np.column_stack([-away, 0 * up, up]), turn_exp(np.outer(away, [0, 0, 2])))
+    trace = trace_of(frames, np.arange(40) / 30, 29, 0, IDENTITY, backs_out=False, symmetric=True)
+    asked = queries(trace, scatter=0.25)
+    assert augmented(trace, asked).frames[:, 0] == pytest.approx(asked.starts, abs=1e-6)

@@ -83,4 +83,5 @@ def test_a_joint_jump_is_refused_by_that_name():
     smooth = next(motion.joints for motion in candidates("stacking")[1][0].motions if motion.event == "grasp")
     jumping = smooth.copy()
     jumping[50:, 5] += 1.0
-    assert _kinematic_faults(np.array([smooth, jumping]), np.array([True, True])) == [None, "joint_jump"]
+    paths = np.array([smooth, jumping, smooth + 0.01])
+    assert _kinematic_faults(smooth[:1], paths, np.ones(3, bool)) == [None, "joint_jump", "joint_jump"]

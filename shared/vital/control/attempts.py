@@ -119,7 +119,7 @@ def attempt(task: Task, propose: Propose, attempts: list[Attempt]) -> list[Motio
     frames[..., :3, 3] += np.column_stack([inward * detours[:, :1], detours[:, 1]])[:, None] * _ARCH[:, None]
     tcp = (frames.reshape(len(frames), -1, 4) @ moving_from_tcp).reshape(frames.shape)
     joints, reached = kinematics.follow(base_from_anchor[:, None] @ tcp, starts, TOOL_LENGTH)
-    reasons = _kinematic_faults(joints, reached)
+    reasons = _kinematic_faults(starts, joints, reached)
     # The supervisor lets no gripper close whose tips would reach the table if they found nothing.
     lowest_tips = (anchors[:, None, 2:3] @ tcp[:, EVENT, None] @ _CLOSED_TIPS[:, :, None])[..., 0, 0] - _CLOSED[:, 3]
     for i in np.flatnonzero(lowest_tips.min(axis=1) < 0.001).tolist():
@@ -168,10 +168,11 @@ def park(task: Task, parks: list[Park]) -> list[Motion | str]:
     ]
 
 
-def _kinematic_faults(joints: Array, reached: Array) -> list[str | None]:
+def _kinematic_faults(starts: Array, joints: Array, reached: Array) -> list[str | None]:
+    begins_elsewhere = np.abs(joints[:, 0] - starts).max(axis=1) > 1e-4
     faults = {
         "unreachable": ~reached,
-        "joint_jump": timing.step_sizes(joints).max(axis=1) > MAX_JOINT_STEP,
+        "joint_jump": begins_elsewhere | (timing.step_sizes(joints).max(axis=1) > MAX_JOINT_STEP),
         "joint_limit": (np.abs(joints) > kinematics.JOINT_LIMITS - _LIMIT_MARGIN).any(axis=(1, 2)),
         # An arm that stands near a singularity may still leave it.
         "singularity": kinematics.dexterity(joints[:, 5:].astype(np.float32)).min(axis=1) < MIN_DEXTERITY,

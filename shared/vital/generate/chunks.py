@@ -19,7 +19,7 @@ from vital.world.scenes import Purpose, draw_scene, stream
 from vital.world.state import Command, Scene
 from vital.world.task import task_from_text
 
-METHOD = 1  # part of a dataset's id: raise it when a change alters what a seed gives, so that no job mixes the two
+METHOD = 2  # part of a dataset's id: raise it when a change alters what a seed gives, so that no job mixes the two
 CHUNK = 100  # scenes
 _START_SPREAD = 0.2  # rad around the home joints
 _BUDGET = 120  # refused motions, after which a scene is not worth more work

@@ -46,7 +46,6 @@ def trace_of(
 
     turns = turn_log(frames[:, :3, :3])
     turns[at::-1, 2] = np.unwrap(turns[at::-1, 2])
-    whole_turn = turns[0]
     samples = np.column_stack([frames[:, :3, 3], turns, speeds])
 
     transit = fit_polynomial(_evenly(samples[before], GATE + 1), _DEGREE)
@@ -56,6 +55,7 @@ def trace_of(
         retreat = tail[::-1]
     path = np.concatenate([transit, _smoothed(tail)[1:], _smoothed(retreat)[1:]])
 
+    whole_turn = path[0, 3:6]
     prior = _SHORT_TURN**2 * (1 - smoothstep(np.arange(WAYPOINTS) / GATE))
     to_turn = (path[:, 3:6] @ whole_turn + prior) / (whole_turn @ whole_turn + _SHORT_TURN**2)
     to_turn = to_turn.clip(0, 1) * smoothstep((GATE - np.arange(WAYPOINTS)) / 8)
