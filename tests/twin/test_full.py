@@ -115,3 +115,13 @@ def test_having_touched_the_table_spoils_a_good_stack(height, cause):
 
 def test_a_trial_repeats_bit_for_bit_in_a_fresh_world():
     assert encode(perform(task_named("stacking"))) == encode(demonstration("stacking"))
+
+
+def test_fingers_held_wide_open_at_full_force_stay_centred():
+    task = task_named("stacking")
+    with Twin(task, draw_scene(task, stream(Purpose.CHECK, 0, 0))) as twin:
+        for width, ticks in ((0.05, 40), (0.14, 600)):
+            for _ in range(ticks):
+                twin.drive(task.cell.home, np.full(2, width), np.full(2, 125.0))
+        fingers = [state[0] for arm in twin.arms for state in bullet.getJointStates(arm, (7, 8), twin.client)]
+    assert fingers == pytest.approx([0.07] * 4, abs=0.0005)

@@ -10,6 +10,7 @@ _TOP_SPEED = gripper.SPEED / 2  # of one finger
 class Fingers:
     def __init__(self, client: int, body: int, links: tuple[int, int]) -> None:
         self._client, self._body, self._links = client, body, links
+        self.closing = False
         origin = (0, 0, 0)
         # Without the gear, two saturated motors would let the object drift sideways.
         gear = bullet.createConstraint(
@@ -35,9 +36,16 @@ class Fingers:
         for link in self._links:
             bullet.resetJointState(self._body, link, width / 2, 0, self._client)
 
-    def drive(self, width: float, target: float, force: float) -> float:
+    def drive(self, width: float, target: float, force: float) -> None:
         """Head from `width` for `target`. Velocity control, as a speed-limited position motor would under-grip."""
         speed = max(-_TOP_SPEED, min(_TOP_SPEED, (target - width) / (2 * TICK)))
+        closing = target < width - 0.001
+        if self.closing and not closing:
+            # Bullet now and then stores a contact with its normal reversed, which glues a pad to the object.
+            # Setting a link's collision filter, here to what it was, makes it forget its contacts.
+            for link in self._links:
+                bullet.setCollisionFilterGroupMask(self._body, link, 1, -1, self._client)
+        self.closing = closing
         bullet.setJointMotorControlArray(
             self._body,
             self._links,
@@ -46,7 +54,6 @@ class Fingers:
             forces=(force, force),
             physicsClientId=self._client,
         )
-        return speed
 
     def squeezed(self) -> set[int]:
         """The bodies that both fingers press on."""

@@ -31,7 +31,6 @@ class Twin(World):
         self._fingers = [Fingers(self.client, arm, (7, 8)) for arm in self.arms]
         for fingers in self._fingers:
             fingers.reset(gripper.STROKE)
-        self._closing = [False] * len(self.arms)
         self._forbidden = [(arm, other) for arm in self.arms for other in (self.table, arm, *self.obstacles)]
         self._forbidden += combinations(self.arms, 2)
         self.collided = False  # with the table, an obstacle, itself or the other arm
@@ -42,7 +41,7 @@ class Twin(World):
 
     def observe(self) -> Observation:
         states = np.array([self._positions(arm) for arm in self.arms])
-        holding = [closing and bool(f.squeezed()) for closing, f in zip(self._closing, self._fingers, strict=True)]
+        holding = [fingers.closing and bool(fingers.squeezed()) for fingers in self._fingers]
         return Observation(self.time, states[:, :6], states[:, 7:].sum(axis=1), np.array(holding), self.poses())
 
     def facts(self) -> Facts:
@@ -58,7 +57,6 @@ class Twin(World):
             positions = self._positions(self.arms[i])
             width = min(positions[7] + positions[8], gripper.STROKE)
             self._fingers[i].drive(width, wanted, force)
-            self._closing[i] = wanted < width - 0.001
             targets.append(gripper.tip_reach(width))
             bullet.setJointMotorControlArray(
                 self.arms[i],
@@ -68,7 +66,9 @@ class Twin(World):
                 forces=_FORCES,
                 physicsClientId=self.client,
             )
-        squeeze = max((force for force, closing in zip(forces, self._closing, strict=True) if closing), default=0)
+        squeeze = max(
+            (force for force, fingers in zip(forces, self._fingers, strict=True) if fingers.closing), default=0
+        )
         self.set_iterations(max(_ITERATIONS, round(_ITERATIONS_PER_NEWTON * squeeze)))
         for _ in range(STEPS_PER_TICK):
             self.step()

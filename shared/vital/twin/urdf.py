@@ -59,7 +59,8 @@ def _fingers(parent: str, *, linkage: bool) -> list[str]:
         if linkage:
             shapes.append(_capsule(gripper.FINGER[0] * mirror, gripper.FINGER[1] * mirror, gripper.FINGER[2]))
         parts.append(_link(name, _FINGER_MASS, pad, np.full(3, 1e-4), shapes))
-        parts.append(_joint("prismatic", parent, name, IDENTITY, (side, 0, 0), (0, gripper.STROKE / 2)))
+        # The motors keep to the stroke. Limits right at its ends would fight the gear, and skew the fingers.
+        parts.append(_joint("prismatic", parent, name, IDENTITY, (side, 0, 0), (-0.005, gripper.STROKE / 2 + 0.005)))
     return parts
 
 
