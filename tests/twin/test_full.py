@@ -119,7 +119,7 @@ def test_a_trial_repeats_bit_for_bit_in_a_fresh_world():
 
 def test_fingers_held_wide_open_at_full_force_stay_centred():
     task = task_named("stacking")
-    with Twin(task, draw_scene(task, stream(Purpose.CHECK, 0, 0))) as twin:
+    with Twin(task, Scene(STACKED, task.cell.home)) as twin:
         for width, ticks in ((0.05, 40), (0.14, 600)):
             for _ in range(ticks):
                 twin.drive(task.cell.home, np.full(2, width), np.full(2, 125.0))
