@@ -74,7 +74,10 @@ def test_each_pad_presses_with_the_commanded_force(force):
         hold(twin, joints, 45, 0.0, force)
         points = bullet.getContactPoints(twin.arms[0], twin.bodies["can_a"], physicsClientId=twin.client)
         seen, facts = twin.observe(), twin.facts()
-    assert [sum(point[9] for point in points if point[3] == pad) for pad in PADS] == pytest.approx([force] * 2, rel=0.1)
+    pressing = [sum(point[9] for point in points if point[3] == pad) for pad in PADS]
+    assert np.mean(pressing) == pytest.approx(force, rel=0.02)
+    # While the can stands on the table, the gear can pass some load from one pad to the other.
+    assert pressing == pytest.approx([force] * 2, rel=0.2)
     assert seen.widths[0] == pytest.approx(0.075, abs=0.001)
     assert seen.holding.tolist() == [True, False]
     assert facts.gripped == facts.touched == {"can_a"}
