@@ -5,9 +5,14 @@ PEER_INSTALLED := .venv-peer/.installed
 EXTRAS = $(shell $(BIN)/python -c 'import tomllib; \
 	print(*tomllib.load(open("pyproject.toml", "rb"))["project"]["optional-dependencies"], sep=",")')
 
-.PHONY: install demo test bench bench-success
+.PHONY: install proto demo test bench bench-success
 
 install: $(INSTALLED)
+
+proto: install
+	$(BIN)/python -m grpc_tools.protoc -I proto --python_out shared --grpc_python_out shared \
+		--plugin $(BIN)/protoc-gen-mypy --mypy_out shared --plugin $(BIN)/protoc-gen-mypy_grpc --mypy_grpc_out shared \
+		proto/vital/wire/v1/*.proto
 
 demo: install
 	$(BIN)/vital learn stacking

@@ -8,6 +8,7 @@ from vital.twin.operator import ScriptedOperator
 from vital.twin.script import load_script
 from vital.workflows.tasks import open_task
 from vital.world.scenes import Purpose, draw_scene, stream
+from vital.world.state import Scene
 
 task_named = cache(open_task)
 
@@ -15,7 +16,7 @@ task_named = cache(open_task)
 def episode_of(task, frames, failure):
     duration = frames[-1].observation.time
     header = Header(task=task.name, origin="scripted", seed=0, cell=task.cell.name, failure=failure, duration=duration)
-    return Episode(header, task, frames)
+    return Episode(header, task, frames, Scene(frames[0].facts.poses, frames[0].observation.joints))
 
 
 def perform(task, turn=0, script=None, meddle=lambda operator: operator):

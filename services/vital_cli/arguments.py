@@ -4,6 +4,8 @@ import argparse
 from collections.abc import Callable
 from typing import Any, NoReturn
 
+from vital_cli import cell_commands, stack_commands
+
 MODELS = ("spline", "lstm", "gru", "transformer", "replay")
 KINDS = ("episodes", "datasets", "policies", "reports")
 
@@ -103,4 +105,6 @@ def parser() -> argparse.ArgumentParser:
     command("show", "show an episode, a dataset, a policy or a report").add_argument("id", metavar="ID")
     command("remove", "delete episodes, datasets, policies or reports").add_argument("ids", nargs="+", metavar="ID")
     command("promote", "make a policy its task's default").add_argument("id", metavar="ID")
+    cell_commands.add(command, task, script)
+    stack_commands.add(command)
     return top

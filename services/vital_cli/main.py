@@ -4,6 +4,7 @@ import json
 import signal
 import sys
 from collections.abc import Sequence
+from functools import partial
 
 from vital.errors import VitalError
 from vital_cli.arguments import parser
@@ -17,8 +18,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         from vital_cli import commands, text
 
         name = f"tasks_{args.action or 'list'}" if args.command == "tasks" else args.command
-        result = commands.COMMANDS[name](args)
-        print(json.dumps(result) if args.json else text.describe(name, result), flush=True)
+        result = (getattr(args, "run", None) or commands.COMMANDS[name])(args)
+        in_words = getattr(args, "in_words", None) or partial(text.describe, name)
+        print(json.dumps(result) if args.json else in_words(result), flush=True)
     except BrokenPipeError:
         sys.stdout = None  # The reader has gone; there is nothing left to flush.
         return 141

@@ -10,7 +10,7 @@ import trimesh
 
 from making import task_named
 from vital.control.attempts import Queries
-from vital.control.sequencer import Memory
+from vital.control.memory import Memory
 from vital.generate.cluster import cluster
 from vital.generate.dataset import Dataset
 from vital.geometry.paths import EVENT

@@ -52,6 +52,14 @@ def at_ticks(joints: Array, speeds: Array) -> Array:
     return targets
 
 
+def braking(recent: Array, max_acceleration: float) -> Array:
+    """Targets (n, ...) that follow the last two (2, ...) and slow to rest along a straight line in joint space."""
+    step = recent[1] - recent[0]
+    ticks = int(np.abs(step).max() / (0.9 * max_acceleration * TICK**2)) + 1
+    targets: Array = recent[1] + np.multiply.outer(np.linspace(1, 0, ticks + 1)[1:].cumsum(), step)
+    return targets
+
+
 def _largest(steps: Array) -> Array:
     largest: Array = np.abs(np.moveaxis(steps, -1, 0), order="C").max(axis=0)
     return largest

@@ -36,7 +36,8 @@ def rollout(robot: Robot, controller: Controller, clock: Clock = lambda: None) -
             supervisor.admit(command, observation)
         except RefusedError:
             return "refused"
-        for joints, widths in zip(command.joints, command.widths, strict=True):
+        ticks = slice(command.look_after)
+        for joints, widths in zip(command.joints[ticks], command.widths[ticks], strict=True):
             robot.drive(joints, widths, command.forces)
             clock()
     return "timeout"

@@ -1,13 +1,13 @@
 """The high-level state machine: from what is observed, the next motion."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from vital.control import agenda
-from vital.control.agenda import Finished
 from vital.control.attempts import Propose
 from vital.control.grasps import Hold, Repertoire
+from vital.control.memory import Intent, Memory
 from vital.control.motion import Motion
 from vital.control.planner import Planner, State, solve
 from vital.geometry.poses import invert
@@ -17,17 +17,6 @@ from vital.world.state import Facts, Observation
 from vital.world.task import Task
 
 _SPARE_GRASPS = 2  # beyond one for each condition; then it gives up
-
-
-@dataclass(frozen=True)
-class Memory:
-    """What cannot be seen by looking."""
-
-    history: Finished = frozenset()  # strikes made, and stages that the objects have since left
-    moves_done: int = 0  # marks passed on the way to the condition in hand
-    grasps: int = 0
-    flipped: bool = False  # the last motion bent a wrist the other way; the next must not undo it
-    gave_up: str | None = None
 
 
 def next_motion(
@@ -59,7 +48,9 @@ def next_motion(
         return None, replace(memory, gave_up="out_of_retries")
     if isinstance(step.reaches, Struck):
         history |= {step.reaches}
-    return step.motion, Memory(history, step.after.moves_done, grasps, step.flips)
+    motion = step.motion
+    intent = Intent(motion.event, motion.subtask, motion.arm, motion.role, motion.anchor)
+    return motion, Memory(history, step.after.moves_done, grasps, step.flips, None, intent)
 
 
 def held_role(task: Task, observation: Observation, arm: int) -> str | None:

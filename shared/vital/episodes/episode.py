@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from vital.episodes.messages import Source
 from vital.geometry.poses import Array
 from vital.world.parts import Name
 from vital.world.spec import Spec
-from vital.world.state import Facts, Observation
+from vital.world.state import Facts, Observation, Scene
 from vital.world.task import Task
 
 
@@ -14,12 +15,15 @@ class Header(Spec):
     """What an episode is. It can be read without the frames."""
 
     task: Name
-    origin: Literal["scripted"]
+    origin: Literal["scripted", "policy", "corrected"]
     automatic: bool = False  # made by `learn` for want of the user's own
     seed: int
-    cell: str
-    failure: str | None
-    duration: float
+    cell: str  # its identity
+    failure: str | None = None
+    duration: float = 0.0
+    policy: str | None = None  # the one that ran, or was corrected
+    open_loop: bool = False  # how it ran
+    parent: str | None = None  # the failed episode that this one corrects
 
 
 @dataclass(frozen=True)
@@ -32,6 +36,8 @@ class Frame:
     targets: Array  # (ticks, arms, 6) the joint targets that followed, until the next frame
     widths: Array  # (arms,) and the gripper's
     forces: Array  # (arms,)
+    source: Source = "human"
+    residual: Array | None = None  # (arms, 3) a person's nudge to each tool, in the world
 
 
 @dataclass(frozen=True)
@@ -39,3 +45,4 @@ class Episode:
     header: Header
     task: Task  # as it was when the episode was recorded
     frames: list[Frame]
+    scene: Scene  # as it truly began

@@ -19,7 +19,7 @@ from zstandard import ZstdError
 from vital.episodes.episode import Episode, Frame, Header
 from vital.errors import damaged_as, require_version
 from vital.geometry.poses import from_pose, to_pose
-from vital.world.state import Facts, Observation, Touch
+from vital.world.state import Facts, Observation, Scene, Touch
 from vital.world.task import Task
 
 VERSION = 1
@@ -66,7 +66,12 @@ def read(path: Path) -> Episode:
             topics[channel.topic].append(msgpack.unpackb(message.data) | {"time": message.log_time / 1e9})
         touches = {tuple(message["roles"]): _touch(message) for message in topics[_TOUCH_TOPIC]}
         frames = [_frame(touches, *parts) for parts in zip(*(topics[topic] for topic in _FRAME_TOPICS), strict=True)]
-        return Episode(header, Task.model_validate_json(metadata["task"]["json"]), frames)
+        return Episode(
+            header,
+            Task.model_validate_json(metadata["task"]["json"]),
+            frames,
+            Scene(frames[0].facts.poses, frames[0].observation.joints),
+        )
 
 
 @contextmanager
@@ -117,6 +122,9 @@ def _frame(touches: dict[Any, Touch], *messages: dict[str, Any]) -> Frame:
         Observation(state["time"], joints, widths, holding, poses),
         Facts(poses, gripped, touched, moving, so_far),
         from_pose(hands["poses"]),
-        *(np.array(hands[key]) for key in ("closed", "marks")),
-        *(np.array(command[key]) for key in ("joints", "widths", "forces")),
+        np.array(hands["closed"]),
+        np.array(hands["marks"]),
+        np.array(command["joints"]),
+        np.array(command["widths"]),
+        np.array(command["forces"]),
     )

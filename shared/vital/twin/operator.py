@@ -7,9 +7,10 @@ import numpy as np
 from vital.arm import gripper
 from vital.arm.timing import TICK
 from vital.control.grasps import Repertoire
+from vital.control.memory import Memory
 from vital.control.motion import Motion
 from vital.control.retarget import FRAME, SCALE, TICKS_PER_FRAME, Hands
-from vital.control.sequencer import Memory, next_motion
+from vital.control.sequencer import next_motion
 from vital.geometry.poses import Array, rotation_exp, transform
 from vital.twin.script import Script, Sketcher
 from vital.world.state import Observation

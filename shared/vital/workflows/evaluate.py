@@ -4,8 +4,8 @@ from collections import Counter
 from dataclasses import dataclass
 
 from vital.arm.timing import TICK
+from vital.control.memory import Memory
 from vital.control.rollout import Clock
-from vital.control.sequencer import Memory
 from vital.generate.cluster import Cluster
 from vital.policy.executor import Executor
 from vital.policy.policy import Policy

@@ -80,7 +80,7 @@ def _record_one(task_text: str, script: Script, seed: int, turn: int, automatic:
     causes: Counter[str] = Counter()
     for _ in range(_TAKES):
         operator = ScriptedOperator(task, script, turn, rng)
-        frames, failure = demonstrate(task, draw_scene(task, rng), operator)
+        frames, failure = demonstrate(task, scene := draw_scene(task, rng), operator)
         if not failure and any(frame.closed.any() for frame in frames):
             duration = frames[-1].observation.time
             header = Header(
@@ -88,13 +88,14 @@ def _record_one(task_text: str, script: Script, seed: int, turn: int, automatic:
                 origin="scripted",
                 automatic=automatic,
                 seed=seed,
-                cell=task.cell.name,
+                cell=task.cell.identity,
                 failure=None,
                 duration=duration,
             )
             motion = np.concatenate([frame.targets for frame in frames]).tobytes()
             return _Take(
-                make_id(task.name, "episodes", task_text, automatic, motion), log.encode(Episode(header, task, frames))
+                make_id(task.name, "episodes", task_text, automatic, motion),
+                log.encode(Episode(header, task, frames, scene)),
             )
         causes[operator.gave_up or failure or "already_done"] += 1
     found = ", ".join(f"{cause.replace('_', ' ')}: {number}" for cause, number in causes.most_common())

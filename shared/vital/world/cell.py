@@ -41,6 +41,11 @@ class Cell(Spec):
     obstacles: Annotated[dict[Name, Part], Field(max_length=64)] = Field(default_factory=dict)
     limits: Limits = Limits()
 
+    @property
+    def identity(self) -> str:
+        """What episodes and corrections name this cell by."""
+        return self.name
+
     @cached_property
     def bases(self) -> Array:
         """world_from_base (arms, 4, 4)."""

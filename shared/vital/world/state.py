@@ -7,6 +7,8 @@ import numpy as np
 from vital.arm import gripper
 from vital.geometry.poses import Array
 
+LEAD = 6  # ticks
+
 
 @dataclass(frozen=True)
 class Scene:
@@ -14,26 +16,32 @@ class Scene:
 
     poses: dict[str, Array]  # world_from_object, by role
     joints: Array  # (arms, 6)
+    seed: int = 0  # of what a gap cell draws for each trial
 
 
 @dataclass(frozen=True)
 class Observation:
     """All that a controller may use."""
 
-    time: float
+    time: float  # s of commands carried out; on a live cell it stands still while there are none
     joints: Array  # (arms, 6)
     widths: Array  # (arms,) gaps between the pads
     holding: Array  # (arms,) the grippers' contact flags: stopped by something while closing
-    poses: dict[str, Array]
+    poses: dict[str, Array]  # a hidden object is left out
 
 
 @dataclass(frozen=True)
 class Command:
-    """Targets for every arm, one row for each tick of `vital.arm.timing`."""
+    """Targets for every arm, a row for each tick of `vital.arm.timing`, from the time of the observation it answers.
+
+    They replace any that are still to come. A controller keeps the first `LEAD` of those as they were, so that a live
+    cell can go on moving while it waits for the answer.
+    """
 
     joints: Array  # (n, arms, 6)
     widths: Array  # (n, arms)
     forces: Array  # (arms,) N
+    look_after: int | None = None  # ticks after which the controller wants to observe again; None is all of them
 
     @classmethod
     def rest(cls, joints: Array) -> "Command":

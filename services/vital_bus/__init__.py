@@ -1,0 +1,1 @@
+"""The bus: forwards streams between services."""

@@ -1,0 +1,1 @@
+"""The robot service: the only process that moves anything."""

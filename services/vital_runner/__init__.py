@@ -1,0 +1,1 @@
+"""The runner: policies and the scripted operator on the live cell."""

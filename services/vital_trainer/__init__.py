@@ -1,0 +1,1 @@
+"""The trainer: jobs, the workspace API and the Ray head."""

@@ -1,0 +1,1 @@
+"""Workers that augment or validate for the trainer."""

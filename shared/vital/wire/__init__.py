@@ -1,0 +1,1 @@
+"""How services find and talk to each other."""

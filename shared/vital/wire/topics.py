@@ -1,0 +1,35 @@
+"""Every topic of the bus. The bus, the recorder, `vital status` and the docs all go by this table."""
+
+from dataclasses import dataclass
+from typing import Any, Generic, Literal, TypeVar
+
+from vital.episodes import messages
+
+M = TypeVar("M", bound=messages.Message)
+Lane = Literal["control", "frames"]  # each has sockets and a thread of its own, so that frames never delay control
+
+
+@dataclass(frozen=True)
+class Topic(Generic[M]):
+    name: str
+    type: type[M]
+    rate: float  # Hz from the simulated cell, or from a source that is running
+    lane: Lane = "control"
+    recorded: bool = True
+
+
+STATE = Topic("/robot/state", messages.RobotState, 60)
+COMMAND = Topic("/robot/command", messages.AppliedCommand, 60)
+STATUS = Topic("/robot/status", messages.RobotStatus, 2)
+HANDS = Topic("/operator/hands", messages.OperatorHands, 30)
+SKELETON = Topic("/operator/skeleton", messages.Skeleton, 30)
+VIDEO = Topic("/operator/video", messages.Image, 30, "frames")
+OBJECTS = Topic("/scene/objects", messages.Objects, 30)
+FACTS = Topic("/scene/facts", messages.SceneFacts, 30)
+HEAD_CAMERA = Topic("/camera/head", messages.Image, 5, "frames")
+WRIST_CAMERAS = tuple(Topic(f"/camera/wrist_{arm}", messages.Image, 5, "frames") for arm in (0, 1))
+
+TOPICS: dict[str, Topic[Any]] = {
+    topic.name: topic
+    for topic in (STATE, COMMAND, STATUS, HANDS, SKELETON, VIDEO, OBJECTS, FACTS, HEAD_CAMERA, *WRIST_CAMERAS)
+}
