@@ -50,12 +50,24 @@ def finger_gaps(event: Event, width: float) -> tuple[float, float]:
     return width, width if event == "mark" else gripper.opening(width, gripper.RELEASE_GAP)
 
 
+def event_rows(motion: Motion) -> tuple[int, int]:
+    """In the motion's command, the row that reaches the event and the first row of the retreat."""
+    if motion.event == "park":
+        return -1, -1
+    before = len(motion.ticks()[0])
+    return before - 1, before + _wait(motion)
+
+
+def _wait(motion: Motion) -> int:
+    before, after = finger_gaps(motion.event, motion.width)
+    return 0 if before == after else int((abs(before - after) / gripper.SPEED + _SETTLE) / timing.TICK)
+
+
 def command_for(task: Task, motion: Motion, previous: Command) -> Command:
     """The motion as a command. The other arm and its gripper stay as the previous command left them."""
     before, after = motion.ticks()
     gaps = finger_gaps(motion.event, motion.width)
-    wait = 0 if gaps[0] == gaps[1] else int((abs(gaps[0] - gaps[1]) / gripper.SPEED + _SETTLE) / timing.TICK)
-    path = np.concatenate([before, before[-1:].repeat(wait, axis=0), after, after[-1:].repeat(2, axis=0)])
+    path = np.concatenate([before, before[-1:].repeat(_wait(motion), axis=0), after, after[-1:].repeat(2, axis=0)])
     all_joints, all_widths = (
         previous.joints[-1:].repeat(len(path), axis=0),
         previous.widths[-1:].repeat(len(path), axis=0),

@@ -51,6 +51,8 @@ class Planned:
     after: State
     reaches: Condition | None = None
     flips: bool = False
+    hold: Hold | None = None  # as it is at the event
+    target: str | None = None  # the object that the anchor goes with
 
 
 @dataclass(frozen=True)
@@ -71,6 +73,7 @@ class Planner:
     rng: np.random.Generator | None = None  # given, it varies the choices; otherwise the cheapest come first
     budget: int = 1500  # refused motions, after which a planner stops trying
     may_flip: bool = True  # whether an arm may first bend its wrist the other way
+    may_stay: bool = False  # whether an empty hand may go for its object from where it is, without going home first
     refusals: Counter[str] = field(default_factory=Counter)
 
     @property
@@ -84,6 +87,11 @@ class Planner:
 
     def routine(self, state: State) -> Search[list[Planned] | None]:
         """Motions until the hand is empty and home again, or has done its work. Empty if the task is complete."""
+        if self.may_stay and not any(state.holds):
+            arms = list(range(len(state.holds)))
+            furthest = max(arms, key=lambda arm: np.abs(state.joints[arm] - self._postures(state, arm)[0]).max())
+            if found := (yield from self._fetch(state, self._next(state), [furthest], _EFFORTS[0])):
+                return found
         for arm, hold in enumerate(state.holds):
             away = hold is None and np.abs(state.joints[arm] - self._postures(state, arm)[0]).max() > AT_HOME
             if away and (parked := (yield from self._park(state, arm))):
@@ -143,7 +151,7 @@ class Planner:
                 subtask, tool = grasps.routine.subtask, grasps.grasp_from_tcp[i]
                 grasp = Attempt("grasp", subtask, arm, state.joints, state.poses, hold, anchors[i], tool)
                 if motion := (yield from self._try(grasp, effort)):
-                    step = self._after(state, grasp, motion, None)
+                    step = self._after(state, grasp, motion, None, role)
                     if (rest := (yield from self._carry(step.after, arm, effort))) is not None:
                         return [step, *rest]
                     if not (branches := branches - 1):
@@ -178,13 +186,13 @@ class Planner:
             np.full(len(anchors), hold.role),
         )
         arrival = _STRIKE_RESERVE * condition.speed if isinstance(condition, Struck) and not move.via else 0.0
-        branches = effort.branches
+        branches, target = effort.branches, move.via[0] if move.via else condition.anchor
         for i in self._ranked(self._vary(costs))[: effort.tries]:
             asked = Attempt(
                 move.event, move.subtask, arm, state.joints, state.poses, hold, anchors[i], moving_from_tcp, arrival
             )
             if motion := (yield from self._try(asked, effort)):
-                step = self._after(state, asked, motion, None if move.via else condition)
+                step = self._after(state, asked, motion, None if move.via else condition, target)
                 if (rest := (yield from self._carry(step.after, arm, effort))) is not None:
                     return [step, *rest]
                 if not (branches := branches - 1):
@@ -223,7 +231,9 @@ class Planner:
             self.refusals[answer] += 1
         return answer
 
-    def _after(self, state: State, asked: Attempt, motion: Motion, reaches: Condition | None) -> Planned:
+    def _after(
+        self, state: State, asked: Attempt, motion: Motion, reaches: Condition | None, target: str | None
+    ) -> Planned:
         arm, hold, released = asked.arm, asked.hold, asked.event == "release"
         holds, widths = list(state.holds), list(state.widths)
         holds[arm], widths[arm] = None if released else hold, finger_gaps(asked.event, hold.width)[1]
@@ -234,7 +244,7 @@ class Planner:
         if not released:
             held = {c for c in self._next(after) if isinstance(c, Held) and c.subject == hold.role}
             after = replace(after, finished=finished | held)
-        return Planned(motion, after, reaches)
+        return Planned(motion, after, reaches, hold=hold, target=target)
 
     def _vary(self, costs: Array, spread: float = 0.4) -> Array:
         return costs if self.rng is None else costs + self.rng.normal(0, spread, len(costs))

@@ -97,6 +97,14 @@ def from_pose(poses: ArrayLike) -> Array:
     return transform(poses[..., :3], rotations.reshape(*poses.shape[:-1], 3, 3))
 
 
+def turned_toward(a: Array, b: Array, share: float) -> Array:
+    """The transform `a`, turned about its own origin a share of the way to the rotation of `b`, which is near."""
+    turned = a.copy()
+    mixed = (1 - share) * a[:3, :3] + share * b[:3, :3]
+    turned[:3, :3] = frame_along(mixed[:, 2], mixed[:, 0])
+    return turned
+
+
 def mean_transform(transforms: Array) -> Array:
     """The mean of transforms (n, 4, 4)."""
     return transform(transforms[:, :3, 3].mean(0), _rotations(transforms[:, :3, :3]).mean().as_matrix())

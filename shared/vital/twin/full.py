@@ -20,14 +20,15 @@ _ITERATIONS = 50
 _ITERATIONS_PER_NEWTON = 1.2
 _MOTORS = tuple(range(7))  # six joints, and the fingertips' advance
 _ALL_JOINTS = tuple(range(9))
+_EXACT_TOOLS = np.zeros((2, 3))
 _FORCES = (*body.TORQUES, 500.0)
 
 
 class Twin(World):
-    def __init__(self, task: Task, scene: Scene) -> None:
+    def __init__(self, task: Task, scene: Scene, tool_offsets: Array = _EXACT_TOOLS) -> None:
         super().__init__(task, iterations=_ITERATIONS)
         self.place(scene.poses)
-        self.arms = [self._arm(base, joints) for base, joints in zip(task.cell.bases, scene.joints, strict=True)]
+        self.arms = [self._arm(*arm) for arm in zip(task.cell.bases, scene.joints, tool_offsets, strict=False)]
         self._fingers = [Fingers(self.client, arm, (7, 8)) for arm in self.arms]
         for fingers in self._fingers:
             fingers.reset(gripper.STROKE)
@@ -40,6 +41,10 @@ class Twin(World):
         return self.task.cell
 
     def observe(self) -> Observation:
+        return self.truth()
+
+    def truth(self) -> Observation:
+        """What a person who stands by the cell sees."""
         states = np.array([self._positions(arm) for arm in self.arms])
         holding = [fingers.closing and bool(fingers.squeezed()) for fingers in self._fingers]
         return Observation(self.time, states[:, :6], states[:, 7:].sum(axis=1), np.array(holding), self.poses())
@@ -81,10 +86,10 @@ class Twin(World):
         points = bullet.getContactPoints(a, b, physicsClientId=self.client)
         return bool(points) and any(point[8] < 0 or point[9] > 0 for point in points)
 
-    def _arm(self, world_from_base: Array, joints: Array) -> int:
+    def _arm(self, world_from_base: Array, joints: Array, tool_offset: Array) -> int:
         pose = to_pose(world_from_base)
         arm = self.load(
-            urdf.arm(),
+            urdf.arm(tuple(tool_offset.tolist())),
             bullet.URDF_USE_SELF_COLLISION,
             basePosition=pose[:3],
             baseOrientation=pose[3:],

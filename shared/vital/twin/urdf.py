@@ -1,6 +1,6 @@
 """URDF text for the arm, the gripper and the objects, made from the same numbers that the planner uses."""
 
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -14,8 +14,8 @@ _FINGER_MASS, _CARRIAGE_MASS = 0.12, 0.1
 FLOATING_MASS = 1e4  # so heavy that nothing it touches can move it
 
 
-@cache
-def arm() -> str:
+@lru_cache(maxsize=8)
+def arm(tool_offset: tuple[float, ...]) -> str:
     """Links 0 to 5 are the arm's, 6 carries the fingers forward as they close, and 7 and 8 are the fingers."""
     parts = [_link("link0", 0.0, IDENTITY, np.ones(3), [_capsule(*body.BASE[1:])])]
     joint_frame = IDENTITY
@@ -34,7 +34,7 @@ def arm() -> str:
         parts.append(_joint("revolute", f"link{i}", f"link{i + 1}", joint_frame, (0, 0, 1), (-limit, limit)))
         joint_frame = from_rpy_deg((kinematics.A[i], 0, kinematics.D[i]), (np.degrees(kinematics.ALPHA[i]), 0, 0))
     parts.append(_link("carriage", _CARRIAGE_MASS, IDENTITY, np.full(3, 1e-4), []))
-    parts.append(_joint("prismatic", "link6", "carriage", joint_frame, (0, 0, 1), (0.2, 0.25)))
+    parts.append(_joint("prismatic", "link6", "carriage", joint_frame @ transform(tool_offset), (0, 0, 1), (0.2, 0.25)))
     return _robot(parts + _fingers("carriage", linkage=True))
 
 

@@ -16,6 +16,7 @@ from vital.geometry.poses import to_pose
 from vital.twin.script import Sketcher, load_script
 from vital.world import library
 from vital.world.cell import Cell
+from vital.world.gap import Gap
 from vital.world.parts import NAME
 from vital.world.scenes import Purpose, draw_scene, stream
 from vital.world.spec import read_spec
@@ -24,22 +25,32 @@ from vital.world.task import Task
 _CHECKED_SCENES = 100
 
 
-def open_task(name: str, cell: str | None = None) -> Task:
+def open_task(name: str, cell: str | None = None, cell_seed: int | None = None) -> Task:
     """A built-in task or a YAML file, in its own cell or the one given, refused if it cannot be done there."""
-    if cell == "gap" and not Path(cell).is_file():
-        raise VitalError("the gap cell does not exist in this version; --cell takes twin or a YAML file")
     if name not in library.names("task") and not Path(name).is_file() and Path(f"{name}.yaml").is_file():
         raise VitalError(f"unknown task {name!r}; did you mean the file {name}.yaml?")
     path = library.find("task", name)
     task = read_spec(path, Task)
-    if cell is not None:
-        fields = {key: getattr(task, key) for key in Task.model_fields}
-        task = Task.model_validate(fields | {"cell": read_spec(library.find("cell", cell), Cell)})
+    if cell is not None or cell_seed is not None:
+        task = task.changed(cell=_cell(task.cell, cell, cell_seed))
     try:
         require_workable(task)
     except VitalError as error:
         raise VitalError(f"{path}{f' in the cell {cell}' if cell else ''}: {error}") from None
     return task
+
+
+def _cell(own: Cell, name: str | None, seed: int | None) -> Cell:
+    """`gap` is the task's own cell with a real one's errors."""
+    if name == "gap":
+        cell = own if own.gap else own.changed(name="gap", gap=Gap())
+    else:
+        cell = own if name is None else read_spec(library.find("cell", name), Cell)
+    if seed is None:
+        return cell
+    if cell.gap is None:
+        raise VitalError(f"the cell {cell.name} has no errors for --cell-seed to draw; add --cell gap")
+    return cell.changed(gap=cell.gap.changed(seed=seed))
 
 
 def check(task: Task, script: str | None) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """A cell: where the arms are mounted and what stands fixed around them. The table's top is the plane z = 0."""
 
+import hashlib
 from functools import cached_property
 from typing import Annotated, Self
 
@@ -9,6 +10,7 @@ from pydantic import Field, model_validator
 from vital.arm import gripper, kinematics
 from vital.arm.collision import Prisms
 from vital.geometry.poses import IDENTITY, Array, about_z, from_rpy_deg
+from vital.world.gap import Gap
 from vital.world.parts import Angles, Name, Part, Solid, Vector
 from vital.world.spec import Spec
 
@@ -40,11 +42,15 @@ class Cell(Spec):
     arms: Annotated[dict[Name, Arm], Field(min_length=1, max_length=2)]
     obstacles: Annotated[dict[Name, Part], Field(max_length=64)] = Field(default_factory=dict)
     limits: Limits = Limits()
+    gap: Gap | None = None
 
     @property
     def identity(self) -> str:
-        """What episodes and corrections name this cell by."""
-        return self.name
+        """What episodes and corrections name this cell by. It changes with whatever makes the cell's errors."""
+        if self.gap is None:
+            return self.name
+        digest = hashlib.sha256(self.model_dump_json(include={"arms", "gap"}).encode()).hexdigest()
+        return f"{self.name}-{self.gap.seed}-{digest[:6]}"
 
     @cached_property
     def bases(self) -> Array:

@@ -3,6 +3,7 @@
 from functools import cached_property
 from typing import Annotated, Literal, Self
 
+import numpy as np
 from pydantic import Field, model_validator
 
 from vital.arm import gripper
@@ -36,11 +37,13 @@ class Object(Spec):
     color: tuple[Share, Share, Share] = (0.6, 0.6, 0.6)
     sites: dict[Name, Site] = Field(default_factory=dict)
     symmetry: Literal["round", 1, 2, 3, 4, 6] | None = None  # how many turns about z look alike
+    scale: Annotated[float, Field(ge=0.1, le=10)] | None = None  # of the parts and the sites, not of the mass
 
     @cached_property
     def shape(self) -> Shape:
-        solids = [solid for part in self.parts for solid in part.solids()]
-        sites = {name: (site.at, site.normal) for name, site in self.sites.items()}
+        scale = self.scale or 1.0
+        solids = [solid.scaled(scale) for part in self.parts for solid in part.solids()]
+        sites = {name: (scale * np.array(site.at), site.normal) for name, site in self.sites.items()}
         return Shape(solids, sites, self.symmetry or self._evident_symmetry())
 
     def _evident_symmetry(self) -> Literal["round"] | int:

@@ -45,6 +45,12 @@ class Solid:
     def moved(self, outer_from_inner: Array, density: float = 1.0) -> "Solid":
         return Solid(self.kind, outer_from_inner @ self.frame, self.half, self.density * density, self.hull)
 
+    def scaled(self, factor: float) -> "Solid":
+        frame = transform(factor * self.frame[:3, 3], self.frame[:3, :3])
+        return Solid(
+            self.kind, frame, factor * self.half, self.density, None if self.hull is None else factor * self.hull
+        )
+
     @cached_property
     def points(self) -> Array:
         """Points whose convex hull is the solid."""

@@ -1,5 +1,6 @@
 """Drawing scenes. Each purpose has a random stream of its own, so evaluation never meets a training scene."""
 
+import zlib
 from enum import IntEnum
 from itertools import combinations, product
 
@@ -21,6 +22,8 @@ class Purpose(IntEnum):
     GENERATION = 2
     EVALUATION = 3
     CHECK = 4
+    CORRECTION = 5
+    REGRESSION = 6
 
 
 def stream(purpose: Purpose, seed: int, index: int) -> np.random.Generator:
@@ -40,8 +43,13 @@ def draw_scene(task: Task, rng: np.random.Generator) -> Scene:
         frames[..., :2, 3], frames[..., 2, 3] = draws[..., :2], heights
         for poses in frames:
             if all(_apart(a, b) for a, b in combinations(zip(shapes, poses, strict=True), 2)):
-                return Scene(dict(zip(task.objects, poses, strict=True)), task.cell.home)
+                return Scene(dict(zip(task.objects, poses, strict=True)), task.cell.home, _seed(poses))
     raise VitalError("the regions leave no room to put the objects 8 cm apart; widen them or move them apart")
+
+
+def _seed(poses: Array) -> int:
+    """Taken from the scene and not from its stream, so that a gap cell and the twin meet the same scenes."""
+    return zlib.crc32(poses.round(6).tobytes())
 
 
 def _apart(a: tuple[Shape, Array], b: tuple[Shape, Array]) -> bool:

@@ -18,7 +18,7 @@ CARRIED_SPHERES = 24
 class Shape:
     """An object's geometry, in the frame at the centre of its bounding box."""
 
-    def __init__(self, solids: list[Solid], sites: dict[str, tuple[Vector, Vector]], symmetry: Literal["round"] | int):
+    def __init__(self, solids: list[Solid], sites: dict[str, tuple[Array, Vector]], symmetry: Literal["round"] | int):
         points = np.concatenate([solid.points for solid in solids])
         centre = (points.min(axis=0) + points.max(axis=0)) / 2
         self.solids = [solid.moved(transform(-centre)) for solid in solids]

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import yaml
 from pydantic import (
@@ -55,6 +55,10 @@ class Spec(BaseModel):
     """Base of every model that is read from a typed file."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    def changed(self, **fields: Any) -> Self:
+        """A checked copy. Unlike `model_copy`, it carries over nothing that was cached."""
+        return self.model_validate({name: getattr(self, name) for name in type(self).model_fields} | fields)
 
     @model_validator(mode="before")
     @classmethod

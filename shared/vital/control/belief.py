@@ -1,0 +1,179 @@
+"""What the executor makes of noisy, biased and missing poses.
+
+A free object's pose is averaged until it jumps. A held one is seen at `tool + R h + b`, with `h` its place in the hand
+and `b` the camera's bias; a Kalman filter tells the two apart as the hand turns, and `b` then serves every object.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from vital.control.resting import settled
+from vital.geometry.poses import Array, invert, rotation_angle, transform, turned_toward
+from vital.world.shape import Shape, nearest_object
+from vital.world.state import Observation
+from vital.world.task import Task
+
+_NOISE = 0.003  # m; this and the next are standard deviations
+_BIAS = 0.015
+_BIAS_PER_METRE = 0.02  # a camera that is a degree off is off differently everywhere
+_IN_HAND = np.array([0.003, 0.015, 0.015])  # the pads centre an object along x
+_SLIP = 0.0007  # from one look to the next
+_SIZE = 0.046  # of an object, as a share
+_SIZES = (0.88, 1.12)  # a width outside these shares is of another part of the object, and says nothing of its size
+_JUMP = (0.015, np.radians(10))
+_AVERAGED = 10  # looks
+_UNFELT = 2  # looks without contact, after which an object has been dropped or let go
+
+
+@dataclass(frozen=True)
+class Track:
+    pose: Array  # as the camera sees it
+    looks: int
+    jumped: bool = False  # the last look was far off; one more, and the object has moved
+
+
+@dataclass(frozen=True)
+class Grip:
+    role: str
+    tcp_from_object: Array
+    size: float  # as a share of the described one
+    place: Array  # (3,) of the tool at the last look
+    unfelt: int = 0
+
+
+@dataclass(frozen=True)
+class Belief:
+    tracks: dict[str, Track]
+    grips: tuple[Grip | None, ...]
+    bias: Array  # (3,)
+    covariance: Array  # of the bias, and then of each arm's `h`
+
+    @classmethod
+    def first(cls, arms: int, bias: Array) -> "Belief":
+        return cls({}, (None,) * arms, bias, np.eye(3 + 3 * arms) * _BIAS**2)
+
+    def poses(self, task: Task, joints: Array) -> dict[str, Array]:
+        """Where the objects are, with the arms at these joints."""
+        held = {g.role: task.cell.tcp(arm, joints[arm]) @ g.tcp_from_object for arm, g in enumerate(self.grips) if g}
+        unbiased = transform(-self.bias)
+        return settled(task, {role: unbiased @ t.pose for role, t in self.tracks.items() if role not in held}) | held
+
+    def size(self, role: str, shape: Shape, resting: Array) -> float:
+        """A free object's size as a share of the described one, from how high its centre is seen."""
+        spread = _SIZE * shape.depth_below(resting[2, :3])
+        excess = self.tracks[role].pose[2, 3] - self.bias[2] - resting[2, 3]
+        return float(
+            np.clip(1 + _SIZE * spread * excess / (spread**2 + self.covariance[2, 2] + _NOISE**2 / 2), *_SIZES)
+        )
+
+
+def updated(task: Task, belief: Belief, observation: Observation, grasping: dict[int, tuple[str, Array]]) -> Belief:
+    """The belief after one more look. `grasping` has the role and tcp_from_object that each arm meant to close on."""
+    for arm, grip in enumerate(belief.grips):
+        if grip or observation.holding[arm]:
+            tool = task.cell.tcp(arm, observation.joints[arm])
+            if grip is None:
+                belief = _gripped(task, belief, observation, arm, tool, grasping.get(arm))
+            belief = _followed(task, belief, observation, arm, tool)
+    held = {grip.role for grip in belief.grips if grip}
+    seen = {
+        role: _tracked(belief.tracks.get(role), pose, task.shapes[role])
+        for role, pose in observation.poses.items()
+        if role not in held
+    }
+    return replace(belief, tracks=belief.tracks | seen)
+
+
+def glanced(task: Task, belief: Belief, observation: Observation, grasping: dict[int, tuple[str, Array]]) -> Belief:
+    """Open loop: the poses are taken as they come, and an object is taken to sit in the hand as it was meant to."""
+    belief = replace(belief, tracks=belief.tracks | {role: Track(pose, 1) for role, pose in observation.poses.items()})
+    grips = []
+    for arm, grip in enumerate(belief.grips):
+        tool = task.cell.tcp(arm, observation.joints[arm])
+        if observation.holding[arm] and not grip and (found := grasping.get(arm) or _nearest(task, belief, tool)):
+            grip = Grip(*found, 1.0, tool[:3, 3])
+        grips.append(grip if observation.holding[arm] else None)
+    return replace(belief, grips=tuple(grips))
+
+
+def _tracked(track: Track | None, pose: Array, shape: Shape) -> Track:
+    if track is None or not track.looks:
+        return Track(pose, 1)
+    pose = _alike(pose, track.pose, shape)
+    if np.linalg.norm((pose - track.pose)[:3, 3]) > _JUMP[0] or rotation_angle(pose, track.pose) > _JUMP[1]:
+        return Track(pose, 1) if track.jumped else replace(track, jumped=True)
+    looks = min(track.looks + 1, _AVERAGED)
+    mean = turned_toward(track.pose, pose, 1 / looks)
+    mean[:3, 3] += (pose - track.pose)[:3, 3] / looks
+    return Track(mean, looks)
+
+
+def _alike(pose: Array, like: Array, shape: Shape) -> Array:
+    """Of the poses that look the same, the one nearest to `like`."""
+    relative = like[:3, :3].T @ pose[:3, :3]
+    angle = np.arctan2(relative[0, 1] - relative[1, 0], relative[0, 0] + relative[1, 1])
+    if not shape.round:
+        angle = np.round(angle * shape.order / (2 * np.pi)) * 2 * np.pi / shape.order
+    c, s = np.cos(angle), np.sin(angle)
+    turned: Array = pose @ np.array([[c, -s, 0, 0], [s, c, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1]])
+    return turned
+
+
+def _nearest(task: Task, belief: Belief, tool: Array) -> tuple[str, Array] | None:
+    held = {grip.role for grip in belief.grips if grip}
+    poses = settled(task, {r: transform(-belief.bias) @ t.pose for r, t in belief.tracks.items() if r not in held})
+    role = nearest_object(task.shapes, poses, tool[:3, 3]) if poses else None
+    return (role, invert(tool) @ poses[role]) if role else None
+
+
+def _gripped(
+    task: Task, belief: Belief, observation: Observation, arm: int, tool: Array, meant: tuple[str, Array] | None
+) -> Belief:
+    if (found := meant or _nearest(task, belief, tool)) is None:
+        return belief
+    role, in_hand = found[0], found[1].copy()
+    shape, rows = task.shapes[role], _rows(arm)
+    described = shape.width_in(in_hand)
+    size = float(observation.widths[arm] / described) if described else 1.0
+    size = size if _SIZES[0] < size < _SIZES[1] else 1.0
+    # It was standing on something when the pads closed, so its height in the hand is known whatever the camera says.
+    up = tool[2, :3]
+    in_hand[:3, 3] += up * (size - 1) * shape.depth_below((tool @ in_hand)[2, :3])
+    across = np.eye(3) - np.outer(up, up)
+    covariance = belief.covariance.copy()
+    covariance[rows], covariance[:, rows] = 0, 0
+    covariance[rows, rows] = across @ np.diag(_IN_HAND**2) @ across + np.outer(up, up) * _NOISE**2
+    return _with(replace(belief, covariance=covariance), arm, Grip(role, in_hand, size, tool[:3, 3]))
+
+
+def _followed(task: Task, belief: Belief, observation: Observation, arm: int, tool: Array) -> Belief:
+    if (grip := belief.grips[arm]) is None:
+        return belief
+    if not observation.holding[arm]:
+        if grip.unfelt + 1 < _UNFELT:
+            return _with(belief, arm, replace(grip, unfelt=grip.unfelt + 1))
+        return _with(belief, arm, None)
+    rows, covariance, in_hand, bias = _rows(arm), belief.covariance.copy(), grip.tcp_from_object, belief.bias
+    covariance[:3, :3] += np.eye(3) * _BIAS_PER_METRE**2 * 0.1 * np.linalg.norm(tool[:3, 3] - grip.place)
+    covariance[rows, rows] += np.eye(3) * _SLIP**2
+    if (seen := observation.poses.get(grip.role)) is not None:
+        model = np.zeros((3, len(covariance)))
+        model[:, :3], model[:, rows] = np.eye(3), tool[:3, :3]
+        surprise = (seen - tool @ in_hand)[:3, 3] - bias
+        gain = covariance @ model.T @ np.linalg.inv(model @ covariance @ model.T + np.eye(3) * _NOISE**2)
+        change, covariance = gain @ surprise, covariance - gain @ model @ covariance
+        in_hand = turned_toward(in_hand, _alike(invert(tool) @ seen, in_hand, task.shapes[grip.role]), 0.5)
+        in_hand[:3, 3] += change[rows]
+        bias = bias + change[:3]
+    # Should it be hidden when it is let go, it is where the hand last had it.
+    tracks = belief.tracks | {grip.role: Track(transform(bias) @ tool @ in_hand, 0)}
+    return _with(Belief(tracks, belief.grips, bias, covariance), arm, Grip(grip.role, in_hand, grip.size, tool[:3, 3]))
+
+
+def _rows(arm: int) -> slice:
+    return slice(3 + 3 * arm, 6 + 3 * arm)
+
+
+def _with(belief: Belief, arm: int, grip: Grip | None) -> Belief:
+    return replace(belief, grips=(*belief.grips[:arm], grip, *belief.grips[arm + 1 :]))
