@@ -1,6 +1,7 @@
 """The one error that users see, as a message without a traceback."""
 
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from difflib import get_close_matches
 from pathlib import Path
@@ -37,3 +38,8 @@ def damaged_as(kind: str, path: Path, *errors: type[Exception]) -> Iterator[None
 def require_version(path: Path, found: object, known: int) -> None:
     if found != known:
         raise VitalError(f"{path}: format version {found} is not one that this VITAL reads ({known}); upgrade VITAL")
+
+
+def tally(causes: Mapping[str, int], most: int | None = None) -> str:
+    """Causes with their counts, the commonest first, as in "not released: 3, toppled: 1"."""
+    return ", ".join(f"{cause.replace('_', ' ')}: {count}" for cause, count in Counter(causes).most_common(most))

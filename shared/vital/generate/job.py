@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from vital.errors import VitalError
+from vital.errors import VitalError, tally
 from vital.generate.chunks import CHUNK, audit, augment_chunk, validate_chunk
 from vital.generate.cluster import Cluster
 from vital.generate.dataset import Dataset, decode_episodes
@@ -93,8 +93,7 @@ def manifest_of(checksums: list[str], accepted: int, rejected: Counter[str], aud
 def _stop_if_hopeless(task: str, accepted: int, rejected: Counter[str]) -> None:
     attempted = accepted + rejected.total()
     if attempted >= _HOPELESS[0] and accepted < _HOPELESS[1] * attempted:
-        reasons = ", ".join(f"{reason.replace('_', ' ')}: {number}" for reason, number in rejected.most_common(3))
         raise VitalError(
-            f"generation for {task} stopped: only {accepted} of {attempted} episodes passed ({reasons}); "
+            f"generation for {task} stopped: only {accepted} of {attempted} episodes passed ({tally(rejected, 3)}); "
             "try `vital tasks check`, or demonstrate with more clearance and a firmer grasp"
         )
