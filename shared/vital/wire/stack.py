@@ -40,16 +40,17 @@ class Stack:
     bind: str = LOOPBACK  # where this process listens, if it is a service
 
     @classmethod
-    def from_environment(cls, *, make_secret: bool = False) -> "Stack":
+    def from_environment(cls, *, make_secret: bool = False, defaults: "Stack | None" = None) -> "Stack":
         """From VITAL_HOST, VITAL_<SERVICE>_HOST, VITAL_PORT, VITAL_BIND, and VITAL_SECRET or VITAL_SECRET_FILE."""
-        port = os.environ.get("VITAL_PORT") or str(FIRST_PORT)
-        if not (port.isascii() and port.isdecimal() and len(port) < 6 and 1024 <= int(port) <= 65000):
-            raise VitalError(f"VITAL_PORT is {port!r}, not a port from 1024 to 65000")
+        secret = os.environ.get("VITAL_SECRET", "").strip()
+        if not secret and defaults and not os.environ.get("VITAL_SECRET_FILE"):
+            secret = defaults.secret
         named = {service: os.environ.get(f"VITAL_{service.upper()}_HOST") for service in PORTS.values()}
+        port = first_port(defaults.first_port if defaults else FIRST_PORT)
         return cls(
-            os.environ.get("VITAL_SECRET", "").strip() or read_secret(secret_path(), make=make_secret),
-            os.environ.get("VITAL_HOST") or LOOPBACK,
-            int(port),
+            secret or read_secret(secret_path(), make=make_secret),
+            os.environ.get("VITAL_HOST") or (defaults.host if defaults else LOOPBACK),
+            port,
             {service: host for service, host in named.items() if host},
             os.environ.get("VITAL_BIND") or LOOPBACK,
         )
@@ -71,6 +72,16 @@ class Stack:
     def key(self, purpose: str) -> bytes:
         """32 bytes for one use, such as Redis's password. One key tells nothing of the secret or of another key."""
         return hmac.digest(self.secret.encode(), purpose.encode(), hashlib.sha256)
+
+
+def first_port(default: int = FIRST_PORT) -> int:
+    return parse_port(os.environ.get("VITAL_PORT") or str(default), "VITAL_PORT")
+
+
+def parse_port(text: str, source: str) -> int:
+    if not (text.isascii() and text.isdecimal() and len(text) < 6 and 1024 <= int(text) <= 65000):
+        raise VitalError(f"{source} is {text!r}, not a port from 1024 to 65000")
+    return int(text)
 
 
 def secret_path() -> Path:
