@@ -41,14 +41,15 @@ def test_taking_over_with_the_hand_30_cm_away_moves_nothing(task, seen):
 
 def test_a_hand_that_jumps_is_followed_within_the_limits_and_in_the_cells_axes(task, seen):
     hands, expected = hands_away(task), tools(task, seen.joints)
-    retargeter, supervisor = Retargeter(task, seen, hands), Supervisor(task.cell)
+    retargeter, path = Retargeter(task, seen, hands), []
     shift, turn = np.array([0.08, 0.03, -0.05]), from_rpy_deg((0, 0, 0), (10, -15, 25))[:3, :3]
     moved = hands.poses.copy()
     moved[0] = transform(moved[0, :3, 3] + shift, turn @ moved[0, :3, :3])
     expected[0] = transform(expected[0, :3, 3] + SCALE * shift, turn @ expected[0, :3, :3])
     for _ in range(45):
         command = retargeter.command(seen, Hands(moved, UNPRESSED, UNPRESSED))
-        supervisor.admit(command, seen)
+        path.extend(command.joints)
+    Supervisor(task.cell).check_path(np.array([seen.joints] * 2), np.array(path), command.widths, seen, cleared=0)
     assert_allclose(tools(task, command.joints[-1]), expected, atol=1e-5)
 
 

@@ -4,8 +4,8 @@ import pytest
 from making import task_named
 from vital.arm import gripper, kinematics
 from vital.arm.timing import TICK
+from vital.control.follower import Follower
 from vital.control.rollout import rollout
-from vital.control.supervisor import RefusedError, Supervisor
 from vital.geometry.curves import smoothstep
 from vital.geometry.poses import from_rpy_deg, invert
 from vital.world.cell import Cell
@@ -55,9 +55,9 @@ def pointing_down(cell, *positions):
 
 
 def assert_refused(robot, command, reason):
-    with pytest.raises(RefusedError, match=reason):
-        Supervisor(robot.cell).admit(command, robot.observe())
-    assert rollout(robot, lambda observation: command) == "refused"
+    follower = Follower(robot)
+    assert rollout(follower, lambda observation: command) == "refused"
+    assert reason in follower.refusal
     assert robot.ticks == 0
 
 
@@ -109,7 +109,8 @@ def test_limits_hold_from_one_command_to_the_next(cell):
     whole = spin(cell, 2.5 * np.sin(np.linspace(0, np.pi, 41))).joints
     assert_carried_out(Ideal(cell), command_of(whole[:20]), command_of(whole[20:]))
     robot, commands = Ideal(cell), iter([command_of(whole[:20]), Command.rest(whole[19])])
-    assert (rollout(robot, lambda observation: next(commands)), robot.ticks) == ("refused", 20)
+    assert rollout(robot, lambda observation: next(commands)) == "refused"
+    assert whole[19, 1, 5] < robot.joints[1, 5] < whole[23, 1, 5]  # it braked
 
 
 def test_the_table(cell):
@@ -145,3 +146,10 @@ def test_an_obstacle_that_is_only_passed_through(cell):
 def test_a_reading_a_whole_turn_away_causes_no_motion(cell):
     robot = Ideal(cell, cell.home + np.array([0, 0, 0, 0, 0, 2 * np.pi]))
     assert_refused(robot, Command.rest(cell.home), "too fast")
+
+
+def test_the_workspace(cell):
+    box = {"low": (-0.2, -1, 0), "high": (1, 1, 1)}
+    fenced = Cell.model_validate(cell.model_dump(exclude_none=True) | {"limits": {"workspace": box}})
+    assert_carried_out(Ideal(fenced), glide(cell.home, pointing_down(cell, (-0.19, 0.2, 0.1))))
+    assert_refused(Ideal(fenced), glide(cell.home, pointing_down(cell, (-0.21, 0.2, 0.1))), "workspace")

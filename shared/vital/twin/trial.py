@@ -1,36 +1,47 @@
-"""One judged run in the full twin."""
+"""One judged run in the full twin, in this process or as a live cell."""
+
+from itertools import count
+from typing import Protocol
 
 from vital.arm.timing import TICK
+from vital.control.follower import Follower, Supervised
 from vital.control.rollout import Clock, Controller, rollout
 from vital.twin.full import Twin
 from vital.world.goals import Judge
-from vital.world.state import Command, Observation
+from vital.world.state import Facts
+from vital.world.task import Task
 
 SETTLE_TIME = 2.0  # s between the robot's end and the verdict
 _TICKS_PER_LOOK = 6
 
 
+class Witness(Protocol):
+    """What knows the truth about a cell."""
+
+    @property
+    def task(self) -> Task: ...
+
+    @property
+    def collided(self) -> bool: ...
+
+    def facts(self) -> Facts: ...
+
+
 def run_trial(twin: Twin, controller: Controller, clock: Clock = lambda: None) -> str | None:
     """Run a controller to its end, wait, and read the outcome from physics: a cause of failure, or None."""
-    judge = Judge(twin.task.goal, twin.task.shapes)
-    last = Command.rest(twin.observe().joints)
+    return judged_run(Follower(twin), twin, controller, clock)
 
-    def remembering(observation: Observation) -> Command | None:
-        nonlocal last
-        command = controller(observation)
-        last = command or last
-        return command
 
-    needs_history = judge.needs_history
+def judged_run(cell: Supervised, witness: Witness, controller: Controller, clock: Clock = lambda: None) -> str | None:
+    judge = Judge(witness.task.goal, witness.task.shapes)
+    needs_history, ticks = judge.needs_history, count(1)
 
     def watching() -> None:
-        if needs_history and round(twin.time / TICK) % _TICKS_PER_LOOK == 0:
-            judge.watch(twin.facts())
+        if needs_history and next(ticks) % _TICKS_PER_LOOK == 0:
+            judge.watch(witness.facts())
         clock()
 
-    if cut_short := rollout(twin, remembering, watching):
+    if cut_short := rollout(cell, controller, watching):
         return cut_short
-    for _ in range(round(SETTLE_TIME / TICK)):
-        twin.drive(last.joints[-1], last.widths[-1], last.forces)
-        watching()
-    return "robot_collision" if twin.collided else judge.verdict(twin.facts())
+    cell.wait(round(SETTLE_TIME / TICK), watching)
+    return "robot_collision" if witness.collided else judge.verdict(witness.facts())

@@ -13,6 +13,7 @@ from vital.world.parts import Angles, Name, Part, Solid, Vector
 from vital.world.spec import Spec
 
 MIN_DEXTERITY = 0.12
+DEFAULT_REACH = (1.1, 1.1, 1.5)  # m from the bases along each axis, for a cell that names no workspace
 
 
 class Arm(Spec):
@@ -30,9 +31,21 @@ class Arm(Spec):
         return self
 
 
+class Box(Spec):
+    low: Vector
+    high: Vector
+
+    @model_validator(mode="after")
+    def _has_room(self) -> Self:
+        if not np.less(self.low, self.high).all():
+            raise ValueError("each coordinate of `low` must be under that of `high`")
+        return self
+
+
 class Limits(Spec):
     joint_speed: Annotated[float, Field(ge=0.1, le=kinematics.MAX_JOINT_SPEED)] = 3.0  # rad/s
     joint_acceleration: Annotated[float, Field(ge=0.5, le=40)] = 25.0  # rad/s²
+    workspace: Box | None = None  # that the tool points stay in
 
 
 class Cell(Spec):
@@ -50,6 +63,14 @@ class Cell(Spec):
     def bases(self) -> Array:
         """world_from_base (arms, 4, 4)."""
         return np.array([from_rpy_deg(arm.position, arm.rpy_deg) for arm in self.arms.values()])
+
+    @cached_property
+    def workspace(self) -> Array:
+        """The low and the high corner (2, 3) of the box that the tool points stay in."""
+        if box := self.limits.workspace:
+            return np.array([box.low, box.high])
+        bases = self.bases[:, :3, 3]
+        return np.array([bases.min(axis=0) - DEFAULT_REACH, bases.max(axis=0) + DEFAULT_REACH])
 
     @cached_property
     def home(self) -> Array:
