@@ -1,14 +1,18 @@
 """The messages that travel on the bus and are stored in episodes. Lists go by arm, in the cell's order."""
 
-from typing import Literal
+from collections import Counter
+from functools import cache
+from typing import Annotated, Any, Literal, TypeVar
 
-from msgspec import Struct
+from msgspec import Meta, MsgspecError, Struct, msgpack
 
 VERSION = 1
 
-Pose = tuple[float, float, float, float, float, float, float]  # x, y, z, qx, qy, qz, qw
-Joints = tuple[float, float, float, float, float, float]
-Point = tuple[float, float, float]
+Real = Annotated[float, Meta(ge=-1e12, le=1e12)]  # which leaves out NaN and infinity
+Count = Annotated[int, Meta(ge=0, le=2**63 - 1)]
+Pose = tuple[Real, Real, Real, Real, Real, Real, Real]  # x, y, z, qx, qy, qz, qw
+Joints = tuple[Real, Real, Real, Real, Real, Real]
+Point = tuple[Real, Real, Real]
 Source = Literal["human", "policy", "residual"]  # who drives: a person, the policy, or the policy with a nudge
 
 
@@ -16,16 +20,16 @@ class Message(Struct, kw_only=True):
     """The publisher fills in `sequence` and `publisher`, and `captured` unless it is given."""
 
     version: int = VERSION
-    captured: int = 0  # ns since 1970, when the data were measured
-    time: float = 0.0  # s on the cell's clock at that moment, if the sender knows it
-    sequence: int = 0  # counts up by one on each topic of each publisher
-    publisher: int = 0  # random, and new whenever a publisher starts
+    captured: Count = 0  # ns since 1970, when the data were measured
+    time: Real = 0.0  # s on the cell's clock at that moment, if the sender knows it
+    sequence: Count = 0  # counts up by one on each topic of each publisher
+    publisher: Count = 0  # random, and new whenever a publisher starts
     valid: bool = True  # false when the source is there but has no usable measurement
 
 
 class RobotState(Message):
     joints: list[Joints]
-    widths: list[float]
+    widths: list[Real]
     holding: list[bool]
     tools: list[Pose]  # world_from_tcp
 
@@ -34,8 +38,8 @@ class AppliedCommand(Message):
     """The targets of the tick that begins at `time`."""
 
     joints: list[Joints]
-    widths: list[float]
-    forces: list[float]
+    widths: list[Real]
+    forces: list[Real]
 
 
 class RobotStatus(Message):
@@ -55,7 +59,7 @@ class OperatorHands(Message):
 
 class Skeleton(Message):
     points: list[Point]  # in the camera's frame
-    visibility: list[float]
+    visibility: list[Real]
 
 
 class Objects(Message):
@@ -67,7 +71,7 @@ class Objects(Message):
 class Strike(Struct):
     tool: str
     target: str
-    time: float
+    time: Real
     point: Point
     poses: tuple[Pose, Pose]  # the tool's and the target's
     twist: Joints
@@ -87,6 +91,53 @@ class Image(Message):
     color: bytes  # JPEG
     depth: bytes  # lossless, in units of `depth_unit`; empty if the camera has none
     size: tuple[int, int]  # width, height
-    intrinsics: tuple[float, float, float, float]  # fx, fy, cx, cy
+    intrinsics: tuple[Real, Real, Real, Real]  # fx, fy, cx, cy
     pose: Pose | None = None  # world_from_camera: x right, y down, z forward
-    depth_unit: float = 0.001
+    depth_unit: Real = 0.001
+
+
+M = TypeVar("M", bound=Message)
+
+# The topics that an episode's frames are made of. `vital.wire.topics` has the whole table.
+FRAME_TOPICS: dict[type[Message], str] = {
+    RobotState: "/robot/state",
+    AppliedCommand: "/robot/command",
+    OperatorHands: "/operator/hands",
+    Objects: "/scene/objects",
+    SceneFacts: "/scene/facts",
+}
+
+
+def encode(message: Message) -> bytes:
+    """NumPy's arrays and numbers may stand in for lists and numbers."""
+    return msgpack.encode(message, enc_hook=lambda array: array.tolist())
+
+
+def decode(data: bytes, kind: type[M]) -> M:
+    """Raises ValueError for anything but a message of this type and version."""
+    try:
+        message: M = _decoder(kind).decode(data)
+    except (MsgspecError, RecursionError) as error:
+        raise ValueError(f"not a {kind.__name__}: {error}") from None
+    if message.version != VERSION:
+        raise ValueError(f"a {kind.__name__} of version {message.version}, not {VERSION}")
+    return message
+
+
+@cache
+def _decoder(kind: type[Message]) -> "msgpack.Decoder[Any]":
+    return msgpack.Decoder(kind)
+
+
+class Sequences:
+    """Counts, by topic, the messages that each publisher sent between those that came."""
+
+    def __init__(self, missed: Counter[str]) -> None:
+        self.missed = missed
+        self._last: dict[tuple[str, int], int] = {}
+
+    def note(self, topic: str, message: Message) -> None:
+        source = topic, message.publisher
+        if (gap := message.sequence - self._last.get(source, message.sequence) - 1) > 0:
+            self.missed[topic] += gap
+        self._last[source] = message.sequence

@@ -27,22 +27,28 @@ class StartRequest(_message.Message):
     HEADER_FIELD_NUMBER: _builtins.int
     TASK_FIELD_NUMBER: _builtins.int
     SCENE_FIELD_NUMBER: _builtins.int
+    PATIENCE_FIELD_NUMBER: _builtins.int
     header: _builtins.str
-    """JSON: task, origin, seed, cell and, where they apply, policy and parent"""
+    """JSON: task, origin, seed, cell and, where they apply, policy, open_loop and parent"""
     task: _builtins.str
-    """JSON: the whole task, with its cell and objects"""
+    """JSON: the whole task, with its cell and objects written out"""
     scene: _builtins.str
-    """JSON: the objects' poses and the joints at the start"""
+    """JSON: `poses` (a 4×4 matrix by role), `joints` (by arm) and `seed`, at the start"""
+    patience: _builtins.float
+    """End the episode as abandoned after so many seconds without a Status call that names it.
+    With 0 only the limit of 30 minutes on every episode holds.
+    """
     def __init__(
         self,
         *,
         header: _builtins.str = ...,
         task: _builtins.str = ...,
         scene: _builtins.str = ...,
+        patience: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["header", b"header", "scene", b"scene", "task", b"task"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["header", b"header", "patience", b"patience", "scene", b"scene", "task", b"task"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -56,7 +62,7 @@ class StopRequest(_message.Message):
     FAILURE_FIELD_NUMBER: _builtins.int
     episode: _builtins.str
     failure: _builtins.str
-    """its cause; empty for a success"""
+    """its cause, in at most 200 characters; empty for a success"""
     def __init__(
         self,
         *,
@@ -98,7 +104,7 @@ class RelabelRequest(_message.Message):
     FAILURE_FIELD_NUMBER: _builtins.int
     episode: _builtins.str
     failure: _builtins.str
-    """its cause; empty for a success"""
+    """its cause, in at most 200 characters; empty for a success"""
     def __init__(
         self,
         *,
@@ -117,12 +123,17 @@ Global___RelabelRequest: _TypeAlias = RelabelRequest  # noqa: Y015
 class RecorderStatusRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
+    EPISODE_FIELD_NUMBER: _builtins.int
+    episode: _builtins.str
+    """given by the client that started this episode, to show that it is still there"""
     def __init__(
         self,
+        *,
+        episode: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["episode", b"episode"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -179,7 +190,7 @@ class Recording(_message.Message):
     episode: _builtins.str
     """empty if there is none"""
     problem: _builtins.str
-    """why recording has stopped by itself, if it has"""
+    """why the last episode ended by itself, or why none can start"""
     @_builtins.property
     def messages(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]:
         """written, by topic"""

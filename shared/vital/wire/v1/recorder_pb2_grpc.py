@@ -65,29 +65,31 @@ class RecorderServicer:
     """Missing associated documentation comment in .proto file."""
 
     def Start(self, request, context):
-        """Returns once every topic is subscribed, so that nothing sent afterwards is missed.
-        FAILED_PRECONDITION if an episode is open; RESOURCE_EXHAUSTED if the disk is full.
+        """Returns once every topic is subscribed, so that nothing published afterwards is missed.
+        FAILED_PRECONDITION if an episode is open; RESOURCE_EXHAUSTED if the disk is full; ABORTED if the bus is down.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def Stop(self, request, context):
-        """Closes the open episode and keeps it. RESOURCE_EXHAUSTED if a full disk ended it early.
+        """Takes in what was published before the call, closes the open episode and keeps it.
+        RESOURCE_EXHAUSTED if a full disk ended it early, and ABORTED if something else did: it is then kept, marked as
+        interrupted. FAILED_PRECONDITION if it was stopped already; NOT_FOUND if there is no such episode.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def Discard(self, request, context):
-        """Closes the open episode and deletes it.
+        """Closes the open episode and deletes it. It fails as Stop does.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def Relabel(self, request, context):
-        """Changes the outcome of a stored episode.
+        """Changes the outcome of a stored episode. An interrupted one cannot be made a success.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -34,15 +34,18 @@ class RecorderStub:
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> RecorderAsyncStub: ...
     Start: _grpc.UnaryUnaryMultiCallable[_recorder_pb2.StartRequest, _recorder_pb2.Recording]
-    """Returns once every topic is subscribed, so that nothing sent afterwards is missed.
-    FAILED_PRECONDITION if an episode is open; RESOURCE_EXHAUSTED if the disk is full.
+    """Returns once every topic is subscribed, so that nothing published afterwards is missed.
+    FAILED_PRECONDITION if an episode is open; RESOURCE_EXHAUSTED if the disk is full; ABORTED if the bus is down.
     """
     Stop: _grpc.UnaryUnaryMultiCallable[_recorder_pb2.StopRequest, _recorder_pb2.Recording]
-    """Closes the open episode and keeps it. RESOURCE_EXHAUSTED if a full disk ended it early."""
+    """Takes in what was published before the call, closes the open episode and keeps it.
+    RESOURCE_EXHAUSTED if a full disk ended it early, and ABORTED if something else did: it is then kept, marked as
+    interrupted. FAILED_PRECONDITION if it was stopped already; NOT_FOUND if there is no such episode.
+    """
     Discard: _grpc.UnaryUnaryMultiCallable[_recorder_pb2.DiscardRequest, _recorder_pb2.Recording]
-    """Closes the open episode and deletes it."""
+    """Closes the open episode and deletes it. It fails as Stop does."""
     Relabel: _grpc.UnaryUnaryMultiCallable[_recorder_pb2.RelabelRequest, _recorder_pb2.Recording]
-    """Changes the outcome of a stored episode."""
+    """Changes the outcome of a stored episode. An interrupted one cannot be made a success."""
     Status: _grpc.UnaryUnaryMultiCallable[_recorder_pb2.RecorderStatusRequest, _recorder_pb2.Recording]
     """The open episode, if there is one."""
 
@@ -50,15 +53,18 @@ class RecorderStub:
 class RecorderAsyncStub(RecorderStub):
     def __init__(self, channel: _aio.Channel) -> None: ...
     Start: _aio.UnaryUnaryMultiCallable[_recorder_pb2.StartRequest, _recorder_pb2.Recording]  # type: ignore[assignment]
-    """Returns once every topic is subscribed, so that nothing sent afterwards is missed.
-    FAILED_PRECONDITION if an episode is open; RESOURCE_EXHAUSTED if the disk is full.
+    """Returns once every topic is subscribed, so that nothing published afterwards is missed.
+    FAILED_PRECONDITION if an episode is open; RESOURCE_EXHAUSTED if the disk is full; ABORTED if the bus is down.
     """
     Stop: _aio.UnaryUnaryMultiCallable[_recorder_pb2.StopRequest, _recorder_pb2.Recording]  # type: ignore[assignment]
-    """Closes the open episode and keeps it. RESOURCE_EXHAUSTED if a full disk ended it early."""
+    """Takes in what was published before the call, closes the open episode and keeps it.
+    RESOURCE_EXHAUSTED if a full disk ended it early, and ABORTED if something else did: it is then kept, marked as
+    interrupted. FAILED_PRECONDITION if it was stopped already; NOT_FOUND if there is no such episode.
+    """
     Discard: _aio.UnaryUnaryMultiCallable[_recorder_pb2.DiscardRequest, _recorder_pb2.Recording]  # type: ignore[assignment]
-    """Closes the open episode and deletes it."""
+    """Closes the open episode and deletes it. It fails as Stop does."""
     Relabel: _aio.UnaryUnaryMultiCallable[_recorder_pb2.RelabelRequest, _recorder_pb2.Recording]  # type: ignore[assignment]
-    """Changes the outcome of a stored episode."""
+    """Changes the outcome of a stored episode. An interrupted one cannot be made a success."""
     Status: _aio.UnaryUnaryMultiCallable[_recorder_pb2.RecorderStatusRequest, _recorder_pb2.Recording]  # type: ignore[assignment]
     """The open episode, if there is one."""
 
@@ -69,8 +75,8 @@ class RecorderServicer(metaclass=_abc_1.ABCMeta):
         request: _recorder_pb2.StartRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_recorder_pb2.Recording, _abc.Awaitable[_recorder_pb2.Recording]]:
-        """Returns once every topic is subscribed, so that nothing sent afterwards is missed.
-        FAILED_PRECONDITION if an episode is open; RESOURCE_EXHAUSTED if the disk is full.
+        """Returns once every topic is subscribed, so that nothing published afterwards is missed.
+        FAILED_PRECONDITION if an episode is open; RESOURCE_EXHAUSTED if the disk is full; ABORTED if the bus is down.
         """
 
     @_abc_1.abstractmethod
@@ -79,7 +85,10 @@ class RecorderServicer(metaclass=_abc_1.ABCMeta):
         request: _recorder_pb2.StopRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_recorder_pb2.Recording, _abc.Awaitable[_recorder_pb2.Recording]]:
-        """Closes the open episode and keeps it. RESOURCE_EXHAUSTED if a full disk ended it early."""
+        """Takes in what was published before the call, closes the open episode and keeps it.
+        RESOURCE_EXHAUSTED if a full disk ended it early, and ABORTED if something else did: it is then kept, marked as
+        interrupted. FAILED_PRECONDITION if it was stopped already; NOT_FOUND if there is no such episode.
+        """
 
     @_abc_1.abstractmethod
     def Discard(
@@ -87,7 +96,7 @@ class RecorderServicer(metaclass=_abc_1.ABCMeta):
         request: _recorder_pb2.DiscardRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_recorder_pb2.Recording, _abc.Awaitable[_recorder_pb2.Recording]]:
-        """Closes the open episode and deletes it."""
+        """Closes the open episode and deletes it. It fails as Stop does."""
 
     @_abc_1.abstractmethod
     def Relabel(
@@ -95,7 +104,7 @@ class RecorderServicer(metaclass=_abc_1.ABCMeta):
         request: _recorder_pb2.RelabelRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_recorder_pb2.Recording, _abc.Awaitable[_recorder_pb2.Recording]]:
-        """Changes the outcome of a stored episode."""
+        """Changes the outcome of a stored episode. An interrupted one cannot be made a success."""
 
     @_abc_1.abstractmethod
     def Status(
