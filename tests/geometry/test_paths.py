@@ -25,19 +25,3 @@ def test_a_blend_goes_from_its_start_to_the_anchor_by_the_gate():
     assert_allclose(frames[:, 0], starts, atol=1e-9)
     assert np.abs(frames[:, GATE:] - np.eye(4)).max() < 1e-12
     assert np.abs(np.diff(frames, axis=1)).max() < 0.15
-
-
-def test_channels_round_trip():
-    original = Paths(random_frames(1, 5, 100), np.random.default_rng(1).uniform(0.05, 2, (5, 100)))
-    base = paths.blend(random_frames(2, 5))
-    again = paths.from_channels(paths.to_channels(original, base), base)
-    assert_allclose(again.frames, original.frames, atol=1e-9)
-    assert_allclose(again.speeds, original.speeds)
-
-
-def test_begin_at_bends_the_transit_smoothly_and_leaves_the_tail():
-    original, starts = Paths(paths.blend(random_frames(3, 20)), np.ones((20, 100))), random_frames(4, 20)
-    bent = paths.begin_at(original, starts).frames
-    assert_allclose(bent[:, 0], starts, atol=1e-9)
-    assert_allclose(bent[:, GATE:], original.frames[:, GATE:], atol=1e-12)
-    assert np.abs(np.diff(bent, axis=1)).max() < 0.25

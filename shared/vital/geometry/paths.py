@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from vital.geometry.curves import smoothstep
-from vital.geometry.poses import Array, rotation_exp, rotation_log, transform, turn_exp, turn_log
+from vital.geometry.poses import Array, rotation_log, transform, turn_exp, turn_log
 
 WAYPOINTS = 100
 GATE = 59
@@ -18,6 +18,8 @@ METRES_PER_RADIAN = 0.15  # how much a turn counts toward a path's length
 SLOWEST = 0.05  # m/s; anything slower in a demonstration was a pause
 
 TRANSIT_PROGRESS = np.minimum(np.arange(WAYPOINTS) / GATE, 1.0)
+# The shares of a blend's way and of its turn that are still to come at each waypoint.
+TO_GO, TO_TURN = 1 - TRANSIT_PROGRESS, 1 - smoothstep(TRANSIT_PROGRESS)
 
 
 @dataclass(frozen=True)
@@ -37,8 +39,8 @@ def step_lengths(frames: Array) -> Array:
 
 def blend(starts: Array) -> Array:
     """The plainest paths (b, 100, 4, 4) from starts (b, 4, 4) to the anchor: a line and one turn, done by the gate."""
-    turn = turn_log(starts[:, :3, :3])[:, None] * (1 - smoothstep(TRANSIT_PROGRESS))[:, None]
-    return transform(starts[:, None, :3, 3] * (1 - TRANSIT_PROGRESS)[:, None], turn_exp(turn))
+    turn = turn_log(starts[:, :3, :3])[:, None] * TO_TURN[:, None]
+    return transform(starts[:, None, :3, 3] * TO_GO[:, None], turn_exp(turn))
 
 
 def to_channels(paths: Paths, base: Array) -> Array:
@@ -46,18 +48,3 @@ def to_channels(paths: Paths, base: Array) -> Array:
     turn = rotation_log(base[..., :3, :3].swapaxes(-1, -2) @ paths.frames[..., :3, :3])
     offset = paths.frames[..., :3, 3] - base[..., :3, 3]
     return np.concatenate([offset, turn, np.log(paths.speeds)[..., None]], axis=-1)
-
-
-def from_channels(channels: Array, base: Array) -> Paths:
-    rotations = base[..., :3, :3] @ rotation_exp(channels[..., 3:6])
-    speeds = np.maximum(np.exp(channels[..., 6]), SLOWEST)
-    return Paths(transform(base[..., :3, 3] + channels[..., :3], rotations), speeds)
-
-
-def begin_at(paths: Paths, starts: Array) -> Paths:
-    """Bend each transit so that it begins exactly at its start (b, 4, 4)."""
-    fading = (1 - smoothstep(TRANSIT_PROGRESS))[:, None]
-    first = paths.frames[:, 0]
-    turn = rotation_log(starts[:, :3, :3] @ first[:, :3, :3].swapaxes(-1, -2))
-    positions = paths.frames[..., :3, 3] + (starts - first)[:, None, :3, 3] * fading
-    return Paths(transform(positions, rotation_exp(turn[:, None] * fading) @ paths.frames[..., :3, :3]), paths.speeds)

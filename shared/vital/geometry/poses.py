@@ -57,21 +57,25 @@ def turn_log(rotations: Array) -> Array:
 
     Scaling a turn tips a body up steadily while it swings round; the shortest rotation may tumble it instead.
     """
-    x, y, z, w = _rotations(rotations).as_quat(canonical=True).T
+    x, y, z, w = quaternions_of(rotations).T
     half_yaw, level = np.arctan2(z, w), np.hypot(x, y)
     c, s = np.cos(half_yaw), np.sin(half_yaw)
     gain = 2 * np.arctan2(level, np.hypot(z, w)) / np.maximum(level, 1e-12)
-    return np.stack([gain * (c * x + s * y), gain * (c * y - s * x), 2 * half_yaw], axis=-1).reshape(
-        rotations.shape[:-1]
+    return (
+        np.array([gain * (c * x + s * y), gain * (c * y - s * x), 2 * half_yaw]).T.copy().reshape(rotations.shape[:-1])
     )
 
 
 def turn_exp(turns: Array) -> Array:
-    x, y, yaw = turns.reshape(-1, 3).T
+    return Rotation.from_quat(turn_quaternions(turns.reshape(-1, 3).T).T).as_matrix().reshape(*turns.shape, 3)
+
+
+def turn_quaternions(turns: Array) -> Array:
+    """Quaternions (4, ...) of turns (3, ...)."""
+    x, y, yaw = turns
     angle, c, s = np.hypot(x, y), np.cos(yaw / 2), np.sin(yaw / 2)
     gain, w = np.sinc(angle / (2 * np.pi)) / 2, np.cos(angle / 2)
-    quaternions = np.stack([gain * (c * x - s * y), gain * (c * y + s * x), s * w, c * w], axis=-1)
-    return Rotation.from_quat(quaternions).as_matrix().reshape(*turns.shape, 3)
+    return np.array([gain * (c * x - s * y), gain * (c * y + s * x), s * w, c * w])
 
 
 def rotation_angle(a: Array, b: Array) -> Array:
@@ -86,8 +90,13 @@ def tilt(world_from_body: Array) -> float:
     return float(np.arccos(max(-1.0, min(1.0, world_from_body[2, 2]))))
 
 
+def quaternions_of(transforms: Array) -> Array:
+    """Rows (n, 4) of x, y, z, w with w ≥ 0, for transforms or rotation matrices of any batch shape."""
+    return _rotations(transforms[..., :3, :3]).as_quat(canonical=True)
+
+
 def to_pose(transforms: Array) -> Array:
-    quaternions = _rotations(transforms[..., :3, :3]).as_quat(canonical=True)
+    quaternions = quaternions_of(transforms)
     return np.concatenate([transforms[..., :3, 3], quaternions.reshape(*transforms.shape[:-2], 4)], axis=-1)
 
 

@@ -8,20 +8,10 @@ import torch
 from torch import Tensor, nn
 
 from vital.control.attempts import Queries
-from vital.geometry.curves import spline_basis
-from vital.geometry.paths import (
-    EVENT,
-    GATE,
-    METRES_PER_RADIAN,
-    WAYPOINTS,
-    Paths,
-    begin_at,
-    blend,
-    from_channels,
-    to_channels,
-)
-from vital.geometry.poses import IDENTITY, Array, to_pose, turn_log
-from vital.policy import networks
+from vital.geometry.paths import EVENT, METRES_PER_RADIAN, WAYPOINTS, Paths, blend, to_channels
+from vital.geometry.poses import IDENTITY, Array, to_pose
+from vital.geometry.tracks import Tracks, from_channels
+from vital.policy import networks, spline
 
 # Metres for each unit of a channel, so that one squared error serves offsets, turns and log speed.
 _METRES = torch.tensor([1.0, 1.0, 1.0, *[METRES_PER_RADIAN] * 3, 0.03])
@@ -59,8 +49,8 @@ class Model(nn.Module):
     def targets(self, queries: Queries, paths: Paths) -> Array:
         return to_channels(paths, IDENTITY)
 
-    def paths(self, queries: Queries, outputs: Array) -> Paths:
-        return from_channels(outputs, IDENTITY)
+    def decode(self, queries: Queries, inputs: Array, outputs: Array) -> Tracks:
+        return from_channels(outputs.transpose(2, 0, 1), queries.starts)
 
     def standardise(self, inputs: Tensor, targets: Tensor) -> None:
         """Take the scales from the training set: of the inputs, and of each subtask's outputs."""
@@ -82,30 +72,36 @@ class Model(nn.Module):
         return error.square().mean()
 
     @torch.no_grad()
+    def tracks(self, queries: Queries) -> Tracks:
+        inputs = self.inputs(queries)
+        outputs = self(torch.from_numpy(inputs).float().to(self.input_mean.device))
+        return self.decode(queries, inputs, outputs.cpu().double().numpy())
+
     def propose(self, queries: Queries) -> Paths:
-        outputs = self(torch.from_numpy(self.inputs(queries)).float().to(self.input_mean.device))
-        return begin_at(self.paths(queries, outputs.cpu().double().numpy()), queries.starts)
+        return self.tracks(queries).paths()
 
 
 class Spline(Model):
-    """Predicts spline coefficients of the residual on a blend from start to anchor."""
+    """Predicts spline coefficients of the residual on a blend from start to anchor.
+
+    A stored policy runs as `spline.SplineNetwork`, which must be changed along with this.
+    """
 
     recipe = Recipe(epochs=60, batch=128, learning_rate=0.003, patience=8, threads=1)
 
     def __init__(self, subtasks: int) -> None:
-        inputs, rows = 9, _basis().shape[1]
+        inputs, rows = spline.INPUTS, spline.basis().shape[1]
         super().__init__(networks.Perceptron(subtasks, inputs, rows), subtasks, inputs, rows)
 
     def inputs(self, queries: Queries) -> Array:
-        place, turn = queries.starts[:, :3, 3], turn_log(queries.starts[:, :3, :3])
-        return np.column_stack([queries.subtasks, queries.arms, place, np.hypot(place[:, 0], place[:, 1]), turn])
+        return spline.inputs(queries)
 
     def targets(self, queries: Queries, paths: Paths) -> Array:
         coefficients: Array = _fit() @ to_channels(paths, blend(queries.starts))
         return coefficients
 
-    def paths(self, queries: Queries, outputs: Array) -> Paths:
-        return from_channels(_basis() @ outputs, blend(queries.starts))
+    def decode(self, queries: Queries, inputs: Array, outputs: Array) -> Tracks:
+        return spline.tracks(queries, inputs, outputs)
 
 
 def build(name: str, subtasks: int) -> Model:
@@ -116,14 +112,9 @@ def build(name: str, subtasks: int) -> Model:
 
 
 @cache
-def _basis() -> Array:
-    return spline_basis([0, GATE, EVENT, WAYPOINTS - 1], [7, 4, 3])
-
-
-@cache
 def _fit() -> Array:
     """Least squares onto the basis, with the start and the event weighted so that the fit passes through them."""
     weights = np.ones(WAYPOINTS)
     weights[[0, EVENT]] = 30
-    fit: Array = np.linalg.pinv(_basis() * weights[:, None]) * weights
+    fit: Array = np.linalg.pinv(spline.basis() * weights[:, None]) * weights
     return fit
