@@ -3,7 +3,7 @@ from numpy.testing import assert_allclose
 from scipy.spatial.transform import Rotation
 
 from vital.geometry import paths
-from vital.geometry.paths import GATE, Paths
+from vital.geometry.paths import GATE
 from vital.geometry.poses import from_rpy_deg, transform
 
 
