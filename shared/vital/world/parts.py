@@ -3,7 +3,6 @@
 import re
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import Annotated, Self
 
 import numpy as np
@@ -11,7 +10,7 @@ from pydantic import AfterValidator, Field, ValidationInfo, field_validator, mod
 
 from vital.geometry.poses import IDENTITY, Array, about_z, apply, from_rpy_deg, transform
 from vital.world.meshes import convex_pieces
-from vital.world.spec import Spec
+from vital.world.spec import Spec, folder_of
 
 
 def _plain_name(name: str) -> str:
@@ -156,7 +155,7 @@ class Part(Spec):
     def _decompose(cls, mesh: Mesh | None, info: ValidationInfo) -> Mesh | None:
         if mesh is None or mesh.pieces:
             return mesh
-        pieces = convex_pieces((info.context or {}).get("folder", Path()) / mesh.file, mesh.scale)
+        pieces = convex_pieces(folder_of(info) / mesh.file, mesh.scale)
         return Mesh(file=mesh.file, scale=mesh.scale, pieces=tuple(piece.round(6).tolist() for piece in pieces))
 
     @model_validator(mode="after")

@@ -11,6 +11,7 @@ from pydantic import (
     BaseModel,
     ConfigDict,
     ValidationError,
+    ValidationInfo,
     ValidatorFunctionWrapHandler,
     field_validator,
     model_validator,
@@ -88,6 +89,14 @@ def read_spec(path: Path, model: type[T]) -> T:
     line = mistake.line or document.lines.get(mistake.at)
     keys = "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in mistake.at).removeprefix(".")
     raise VitalError(": ".join(filter(None, [f"{path}, line {line}" if line else str(path), keys, str(mistake)])))
+
+
+def folder_of(info: ValidationInfo) -> Path:
+    """Where the files that a model names are looked for. A folder of None forbids naming any."""
+    folder: Path | None = (info.context or {}).get("folder", Path())
+    if folder is None:
+        raise ValueError("this names a file; write its content out in place")
+    return folder
 
 
 class _Composer(yaml.BaseLoader):

@@ -15,7 +15,7 @@ from vital.world.conditions import Condition, Held, Inside, On, Shapes, Struck
 from vital.world.goals import ACTIONS, Goal
 from vital.world.objects import Object
 from vital.world.parts import Coordinate, Name
-from vital.world.spec import Spec, read_spec
+from vital.world.spec import Spec, folder_of, read_spec
 
 Spread = Annotated[float, Field(ge=0, le=2)]
 
@@ -45,7 +45,7 @@ def _looked_up(kind: str, model: type[Spec], value: Any, info: ValidationInfo) -
     if not isinstance(value, str):
         return value
     try:
-        path = library.find(kind, value, (info.context or {}).get("folder", Path()))
+        path = library.find(kind, value, Path() if value in library.names(kind) else folder_of(info))
     except VitalError as error:
         raise ValueError(str(error)) from None  # so that the message names the line
     return read_spec(path, model)
@@ -130,5 +130,8 @@ class Task(Spec):
 
 @lru_cache(maxsize=4)
 def task_from_text(text: str) -> Task:
-    """A task from its `text`, built once a process, so that workers keep its geometry from job to job."""
-    return Task.model_validate_json(text)
+    """A task from its `text`, built once a process, so that workers keep its geometry from job to job.
+
+    The text may come from a client, so one that names a file is refused.
+    """
+    return Task.model_validate_json(text, context={"folder": None})
