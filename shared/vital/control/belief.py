@@ -53,6 +53,11 @@ class Belief:
     def first(cls, arms: int, bias: Array) -> "Belief":
         return cls({}, (None,) * arms, bias, np.eye(3 + 3 * arms) * _BIAS**2)
 
+    def outdated(self) -> "Belief":
+        """Anything may have moved: the old poses serve only until their objects are seen again."""
+        tracks = {role: Track(track.pose, 0) for role, track in self.tracks.items()}
+        return replace(self, tracks=tracks, grips=(None,) * len(self.grips))
+
     def poses(self, task: Task, joints: Array) -> dict[str, Array]:
         """Where the objects are, with the arms at these joints."""
         held = {g.role: task.cell.tcp(arm, joints[arm]) @ g.tcp_from_object for arm, g in enumerate(self.grips) if g}
@@ -70,19 +75,20 @@ class Belief:
 
 def updated(task: Task, belief: Belief, observation: Observation, grasping: dict[int, tuple[str, Array]]) -> Belief:
     """The belief after one more look. `grasping` has the role and tcp_from_object that each arm meant to close on."""
-    for arm, grip in enumerate(belief.grips):
-        if grip or observation.holding[arm]:
-            tool = task.cell.tcp(arm, observation.joints[arm])
-            if grip is None:
-                belief = _gripped(task, belief, observation, arm, tool, grasping.get(arm))
-            belief = _followed(task, belief, observation, arm, tool)
     held = {grip.role for grip in belief.grips if grip}
     seen = {
         role: _tracked(belief.tracks.get(role), pose, task.shapes[role])
         for role, pose in observation.poses.items()
         if role not in held
     }
-    return replace(belief, tracks=belief.tracks | seen)
+    belief = replace(belief, tracks=belief.tracks | seen)
+    for arm, grip in enumerate(belief.grips):
+        if grip or observation.holding[arm]:
+            tool = task.cell.tcp(arm, observation.joints[arm])
+            if grip is None:
+                belief = _gripped(task, belief, observation, arm, tool, grasping.get(arm))
+            belief = _followed(task, belief, observation, arm, tool)
+    return belief
 
 
 def glanced(task: Task, belief: Belief, observation: Observation, grasping: dict[int, tuple[str, Array]]) -> Belief:

@@ -1,6 +1,7 @@
 """Demonstrated grasps, laid out on the objects of a task with all their symmetries."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from vital.control.skills import Routine, Skills, Use
 from vital.geometry.paths import METRES_PER_RADIAN
 from vital.geometry.poses import Array, about_z, from_pose, invert, rotation_angle, transform
 from vital.world.conditions import Condition, Held, Released, Struck
-from vital.world.task import Task
+from vital.world.task import Task, task_from_text
 
 FLIPS = about_z([0, np.pi])  # the gripper is the same after half a turn
 _QUARTERS = about_z(np.arange(4) * np.pi / 2)
@@ -63,14 +64,19 @@ class Repertoire:
         able = [r for r in self.skills.routines if isinstance(condition, Held) or self.uses(r, condition)]
         return self._best(condition.subject, able)
 
-    def recognise(self, role: str, tcp_from_object: Array, width: float) -> Hold | None:
-        """The grasp that best explains how an object is seen to sit in the gripper, if any fits it."""
+    def recognise(self, role: str, tcp_from_object: Array, width: float, *, as_shown: bool = False) -> Hold | None:
+        """The grasp that best explains how an object is seen to sit in the gripper, if any fits it.
+
+        The hold has the object where it is seen or, `as_shown`, where that grasp would have it.
+        """
         seen = invert(tcp_from_object)
         matches = []
         for grasps in (g for g in self._best(role, list(self.skills.routines)) if len(g.widths)):
             distances = np.linalg.norm(grasps.object_from_tcp[:, :3, 3] - seen[:3, 3], axis=1)
             distances += METRES_PER_RADIAN * rotation_angle(grasps.object_from_tcp, seen)
-            hold = Hold(role, grasps.routine, grasps.object_from_grasp[distances.argmin()], tcp_from_object, width)
+            best = distances.argmin()
+            in_hand = invert(grasps.object_from_tcp[best]) if as_shown else tcp_from_object
+            hold = Hold(role, grasps.routine, grasps.object_from_grasp[best], in_hand, width)
             matches.append((distances.min(), hold))
         return min(matches, key=lambda match: match[0])[1] if matches else None
 
@@ -94,3 +100,9 @@ class Repertoire:
         widths = np.array([shape.width_in(invert(pose)) for pose in poses])
         fits = (widths > 0) & (widths < gripper.STROKE - 0.006)
         return Grasps(routine, frames[fits], tools[fits], poses[fits], widths[fits])
+
+
+@lru_cache(maxsize=8)
+def repertoire_of(task_text: str, skills: Skills) -> Repertoire:
+    """Built once a process, since laying grasps out takes longer than a trial's planning."""
+    return Repertoire(task_from_text(task_text), skills)

@@ -1,6 +1,6 @@
 """What the executor carries from one step to the next."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import msgspec
@@ -29,6 +29,17 @@ class Memory:
     broken_off: int = 0  # subtasks, so far
     resuming: bool = False  # the last subtask was broken off
     patience: int = 0  # looks spent waiting for an object to be seen, or to lie still
+
+    def undone(self) -> "Memory":
+        """As if the subtask under way had not been begun."""
+        history, moves_done, grasps = self.undo or (self.history, self.moves_done, self.grasps)
+        return replace(self, history=history, moves_done=moves_done, grasps=grasps, undo=None)
+
+    def interrupted(self) -> "Memory":
+        """After someone else has had the arms. Only the goal's history and the camera's bias still hold."""
+        kept = self.undone() if self.course and self.course.event >= 0 else self
+        belief = self.belief and self.belief.outdated()
+        return Memory(kept.history, kept.moves_done, belief=belief)
 
     def pack(self) -> bytes:
         return msgspec.msgpack.encode(self, enc_hook=_from_array)

@@ -6,6 +6,7 @@ import numpy as np
 
 from vital.arm import gripper, kinematics
 from vital.arm.timing import TICK
+from vital.control.tracker import Tracker
 from vital.geometry.poses import Array, invert, transform
 from vital.world.shape import nearest_object
 from vital.world.state import Command, Observation
@@ -15,7 +16,6 @@ TICKS_PER_FRAME = 2
 FRAME = TICKS_PER_FRAME * TICK
 SCALE = 1.25  # robot metres per hand metre
 
-_GAIN = 20.0  # 1/s, on the joints' lag
 _CLEAR = 0.10  # m from a release, after which the fingers open all the way
 
 
@@ -26,6 +26,7 @@ class Hands:
     poses: Array  # (arms, 4, 4), in axes parallel to the cell's
     grip: Array  # (arms,) pressed in this frame: close if open, open if closed
     mark: Array  # (arms,) pressed in this frame
+    takeover: bool = False  # pressed in this frame: from the policy to the hands, or back
 
 
 class Retargeter:
@@ -35,17 +36,18 @@ class Retargeter:
         self._task, self._hands = task, hands.poses
         self._tools = np.array([task.cell.tcp(arm, joints) for arm, joints in enumerate(observation.joints)])
         self._base_from_world = invert(task.cell.bases)
-        self._joints: Array = observation.joints
+        self.tracker = Tracker(task.cell.limits, observation.joints, (0.95, 0.9))
         self._wanted = observation.joints
-        self._velocity = np.zeros_like(self._joints)
-        self._widths = np.full(len(self._joints), gripper.STROKE)
-        self._forces = np.full(len(self._joints), gripper.MIN_FORCE)
+        self._widths = observation.widths.clip(0.001, gripper.STROKE)
+        self._forces = np.full(len(self._wanted), gripper.MIN_FORCE)
+        self._poses = dict(observation.poses)  # a hidden object is where it was last seen
         self._released_at = self._tools[:, :3, 3].copy()
-        self.closed = np.zeros(len(self._joints), bool)
+        self.closed = np.zeros(len(self._wanted), bool)
         for arm in np.flatnonzero(observation.holding).tolist():
             self._work_gripper(arm, self._tools[arm, :3, 3], observation, pressed=True)
 
     def command(self, observation: Observation, hands: Hands) -> Command:
+        self._poses |= observation.poses
         turn = hands.poses[:, :3, :3] @ self._hands[:, :3, :3].swapaxes(1, 2)
         shift = SCALE * (hands.poses - self._hands)[:, :3, 3]
         tools = transform(self._tools[:, :3, 3] + shift, turn @ self._tools[:, :3, :3])
@@ -55,28 +57,18 @@ class Retargeter:
         # Out of reach, an arm waits at the last pose that was not.
         previous, self._wanted = self._wanted, np.where(reached[:, None], solved, self._wanted)
         pace = (self._wanted - previous) / FRAME
-        joints = np.array([self._track(previous + pace * TICK * i, pace) for i in range(TICKS_PER_FRAME)])
+        joints = np.array([self.tracker.follow(previous + pace * TICK * i, pace) for i in range(TICKS_PER_FRAME)])
         return Command(joints, np.tile(self._widths, (TICKS_PER_FRAME, 1)), self._forces.copy())
 
     def _work_gripper(self, arm: int, position: Array, observation: Observation, *, pressed: bool) -> None:
         self.closed[arm] ^= pressed
         if pressed and self.closed[arm]:
-            role = nearest_object(self._task.shapes, observation.poses, position)
-            self._widths[arm], self._forces[arm] = 0.0, self._task.objects[role].object.grip_force
+            role = nearest_object(self._task.shapes, self._poses, position) if self._poses else None
+            self._widths[arm] = 0.0
+            self._forces[arm] = self._task.objects[role].object.grip_force if role else gripper.MIN_FORCE
         elif pressed:
             gap = gripper.RELEASE_GAP if observation.holding[arm] else gripper.STROKE
             self._widths[arm] = gripper.opening(observation.widths[arm], gap)
             self._released_at[arm] = position
         elif not self.closed[arm] and np.linalg.norm(position - self._released_at[arm]) > _CLEAR:
             self._widths[arm] = gripper.STROKE
-
-    def _track(self, target: Array, pace: Array) -> Array:
-        limits = self._task.cell.limits
-        speed, acceleration = 0.95 * limits.joint_speed, 0.9 * limits.joint_acceleration
-        lag = target - self._joints
-        catching_up = np.sign(lag) * np.minimum(_GAIN * np.abs(lag), np.sqrt(acceleration * np.abs(lag)))
-        change = np.clip(pace + catching_up, -speed, speed) - self._velocity
-        self._velocity = self._velocity + np.clip(change, -acceleration * TICK, acceleration * TICK)
-        joints: Array = self._joints + self._velocity * TICK
-        self._joints = joints
-        return joints

@@ -12,11 +12,13 @@ from vital.control.memory import Memory
 from vital.control.motion import Motion
 from vital.control.planner import Planned, Planner, State, solve
 from vital.geometry.paths import EVENT
-from vital.geometry.poses import IDENTITY, Array, invert
+from vital.geometry.poses import IDENTITY, Array, apply, invert
 from vital.world.conditions import Struck
 from vital.world.shape import nearest_object
 from vital.world.state import Facts, Observation
 from vital.world.task import Task
+
+_IN_HAND = 0.08  # m from the tool point to the skin of what it holds, at most
 
 
 def next_motion(
@@ -79,9 +81,12 @@ def _intent(task: Task, step: Planned, poses: dict[str, Array]) -> Intent:
 
 
 def held_role(task: Task, observation: Observation, arm: int) -> str | None:
-    if not observation.holding[arm]:
+    """What the gripper holds, unless that is hidden."""
+    if not (observation.holding[arm] and observation.poses):
         return None
-    return nearest_object(task.shapes, observation.poses, task.cell.tcp(arm, observation.joints[arm])[:3, 3])
+    point = task.cell.tcp(arm, observation.joints[arm])[:3, 3]
+    role = nearest_object(task.shapes, observation.poses, point)
+    return role if task.shapes[role].distance_to(apply(invert(observation.poses[role]), point)) < _IN_HAND else None
 
 
 def _hold(repertoire: Repertoire, observation: Observation, arm: int) -> Hold | None:

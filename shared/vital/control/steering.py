@@ -67,16 +67,7 @@ def _awaiting_gripper(course: Course, intent: Intent, observation: Observation) 
 
 
 def _broken_off(task: Task, memory: Memory, course: Course) -> Memory:
-    history, moves_done, grasps = memory.undo or (memory.history, memory.moves_done, memory.grasps)
-    return replace(
-        memory,
-        history=history,
-        moves_done=moves_done,
-        grasps=grasps,
-        course=course.braked(task.cell),
-        broken_off=memory.broken_off + 1,
-        resuming=True,
-    )
+    return replace(memory.undone(), course=course.braked(task.cell), broken_off=memory.broken_off + 1, resuming=True)
 
 
 def _distance(a: Array, b: Array) -> float:

@@ -1,13 +1,10 @@
 """The work on one chunk of a dataset. A chunk has its own seed and world, so any worker gives the same result."""
 
-from functools import lru_cache
-
 import numpy as np
 
-from vital.control.grasps import Repertoire
+from vital.control.grasps import repertoire_of
 from vital.control.motion import command_for
 from vital.control.planner import Planner, initial_state, solve
-from vital.control.skills import Skills
 from vital.generate.augment import Augmenter
 from vital.generate.dataset import encode_chunk
 from vital.generate.lessons import Lessons
@@ -28,7 +25,7 @@ _BUDGET = 120  # refused motions, after which a scene is not worth more work
 def augment_chunk(task_text: str, lessons: Lessons, seed: int, index: int) -> list[Candidate | str]:
     """For each scene of the chunk, an episode that passes the screen, or the reason why none was found."""
     task, rng = task_from_text(task_text), stream(Purpose.GENERATION, seed, index)
-    repertoire = _repertoire(task_text, lessons.skills)
+    repertoire = repertoire_of(task_text, lessons.skills)
     scenes = [_varied_start(draw_scene(task, rng), rng) for _ in range(CHUNK)]
     planners = [Planner(repertoire, rng, _BUDGET) for _ in scenes]
     searches = [planner.episode(initial_state(task, scene)) for planner, scene in zip(planners, scenes, strict=True)]
@@ -55,11 +52,6 @@ def audit(task_text: str, candidate: Candidate) -> str | None:
     queue = iter(commands)
     with Twin(task, candidate.scene) as twin:
         return run_trial(twin, lambda _: next(queue, None))
-
-
-@lru_cache(maxsize=4)
-def _repertoire(task_text: str, skills: Skills) -> Repertoire:
-    return Repertoire(task_from_text(task_text), skills)
 
 
 def _varied_start(scene: Scene, rng: np.random.Generator) -> Scene:

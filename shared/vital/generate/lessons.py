@@ -10,8 +10,8 @@ import numpy as np
 
 from vital.control.skills import Move, Routine, Skills, Spot, Use, quaternion_of
 from vital.episodes.episode import Episode
-from vital.episodes.segments import segment
 from vital.errors import VitalError
+from vital.generate.hindsight import as_believed, routines_in
 from vital.generate.showings import Reader, Showing
 from vital.generate.traces import Trace
 from vital.geometry.poses import Array, mean_transform
@@ -53,10 +53,10 @@ def learn_lessons(task: Task, demonstrations: Iterable[tuple[str, Episode]]) -> 
     modes: list[_Mode] = []
     for name, episode in demonstrations:
         try:
-            routines = segment(episode, task)
+            routines = routines_in(episode, task)
         except VitalError as error:
             raise VitalError(f"{name}: cannot learn from this demonstration: {error}") from None
-        reader = Reader(episode)
+        reader = Reader(as_believed(episode))
         for grasp, *moves in routines:
             thing = task.objects[grasp.role].object.name
             for mode in (mode for mode in modes if mode.object == thing):

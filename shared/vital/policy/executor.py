@@ -7,7 +7,7 @@ import numpy as np
 from vital.arm import gripper
 from vital.control.belief import Belief, glanced, updated
 from vital.control.course import Course
-from vital.control.grasps import Repertoire
+from vital.control.grasps import repertoire_of
 from vital.control.memory import Memory
 from vital.control.motion import command_for, event_rows
 from vital.control.sequencer import next_motion
@@ -30,11 +30,13 @@ class Executor:
     Open loop is the paper's way: one look before each subtask, the grasp taken to be as planned, and no second try.
     """
 
-    def __init__(self, policy: Policy, task: Task, *, open_loop: bool = False) -> None:
+    def __init__(self, policy: Policy, task: Task, *, open_loop: bool = False, cell: str = "") -> None:
+        """The corrections that apply are those of `cell`, by default the task's own."""
+        cell = cell or task.cell.identity
         self._task, self._open_loop = task, open_loop
-        self._propose = policy.proposer()
-        self._bias = np.zeros(3)
-        self._repertoire = Repertoire(task, policy.record.skills)
+        self._propose = policy.proposer(cell, open_loop=open_loop)
+        self._bias = policy.bias(cell)
+        self._repertoire = repertoire_of(task.text, policy.record.skills)
 
     def step(self, observation: Observation, memory: Memory) -> tuple[Command | None, Memory]:
         """The rest of a subtask. There is no command when the task is done, or when `memory.gave_up` says why not."""

@@ -111,6 +111,12 @@ def build(name: str, subtasks: int) -> Model:
     return Model(networks.Transformer() if name == "transformer" else networks.Recurrent(recurrent[name]), subtasks)
 
 
+def restored(name: str, weights: dict[str, Array]) -> Model:
+    model = build(name, len(weights["output_mean"]))
+    model.load_state_dict({key: torch.tensor(array) for key, array in weights.items()})
+    return model
+
+
 @cache
 def _fit() -> Array:
     """Least squares onto the basis, with the start and the event weighted so that the fit passes through them."""

@@ -1,13 +1,16 @@
 """A policy: the skills that demonstrations showed, and a model that gives their paths."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+
+import numpy as np
 
 from vital.control.attempts import Propose, Queries
 from vital.generate.augment import Augmenter
 from vital.generate.traces import Trace, traces_from_arrays
+from vital.geometry.paths import TO_TURN
 from vital.geometry.poses import Array
 from vital.geometry.tracks import Tracks
 from vital.policy.spline import SplineNetwork
@@ -15,6 +18,7 @@ from vital.store.files import pack, unpack
 from vital.store.records import PolicyRecord
 
 WEIGHTS = "weights."
+CELLS = "cells."  # followed by a cell's identity: what that cell adds to the network's outputs
 
 
 @dataclass(frozen=True)
@@ -33,25 +37,40 @@ class Policy:
     def traces(self) -> list[list[Trace]]:
         return traces_from_arrays(self.arrays)
 
-    def proposer(self) -> Propose:
-        """The model. `replay` learns nothing: it re-anchors the demonstration that began nearest."""
-        if self.record.model == "replay":
-            return Augmenter(self.traces, None)
-        tracker = self.tracker()
+    def bias(self, cell: str) -> Array:
+        """By how much (3,) that cell's poses are known to be off."""
+        return -np.array(offsets.shared) if (offsets := self.record.cells.get(cell)) else np.zeros(3)
+
+    def proposer(self, cell: str = "", *, open_loop: bool = False) -> Propose:
+        """The model, for anchors from which the cell's `bias` has been taken."""
+        tracker = self.tracker(cell, open_loop=open_loop)
         return lambda queries: tracker(queries).paths()
 
-    def tracker(self) -> Callable[[Queries], Tracks]:
-        """The same model, with its answers as quaternions. Only the sequence models need torch."""
-        if self.record.model == "replay":
-            propose = self.proposer()
-            return lambda queries: Tracks.of(propose(queries))
+    def tracker(self, cell: str = "", *, open_loop: bool = False) -> Callable[[Queries], Tracks]:
+        """The same model, with its answers as quaternions."""
+        nominal = self._nominal(cell)
+        if cell not in self.record.cells:
+            return nominal
+        offsets = self.record.cells[cell].of_subtasks(open_loop=open_loop)
+
+        def corrected(queries: Queries) -> Tracks:
+            tracks = nominal(queries)
+            shifts = np.einsum("bij,bi->jb", queries.anchors[:, :3, :3], offsets[queries.subtasks])
+            return replace(tracks, positions=tracks.positions + shifts[..., None] * (1 - TO_TURN))
+
+        return corrected
+
+    def weights(self, cell: str = "") -> dict[str, Array]:
         weights = {name.removeprefix(WEIGHTS): array for name, array in self.arrays.items() if name.startswith(WEIGHTS)}
+        return weights | {"output_mean": weights["output_mean"] + self.arrays.get(CELLS + cell, 0)}
+
+    def _nominal(self, cell: str) -> Callable[[Queries], Tracks]:
+        """`replay` learns nothing: it re-anchors the demonstration that began nearest. Only sequence models need torch."""
+        if self.record.model == "replay":
+            augmenter = Augmenter(self.traces, None)
+            return lambda queries: Tracks.of(augmenter(queries))
         if self.record.model == "spline":
-            return SplineNetwork(weights)
-        import torch
+            return SplineNetwork(self.weights(cell))
+        from vital.policy.models import restored
 
-        from vital.policy.models import build
-
-        model = build(self.record.model, len(self.record.skills.subtasks))
-        model.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
-        return model.eval().tracks
+        return restored(self.record.model, self.weights(cell)).eval().tracks

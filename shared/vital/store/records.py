@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 
 from pydantic import BaseModel, Field
 
+from vital.control.offsets import Offsets
 from vital.control.skills import Skills
 from vital.world.task import Task
 
@@ -28,6 +29,8 @@ class Job(BaseModel):
     skills: Skills
     episodes: int
     seed: int
+    cell: str | None = None  # the identity of the cell whose own episodes it is made from, as against the twin's
+    offsets: Offsets | None = None  # and what that cell adds to its paths
     created: str = Field(default_factory=now)
 
 
@@ -62,6 +65,19 @@ class Training(BaseModel):
     device: str
 
 
+class Round(BaseModel):
+    """One fine-tuning, and how the policy did before and after it on the same scenes of the cell."""
+
+    cell: str
+    open_loop: bool
+    episodes: list[str]  # the corrections that were new in this round
+    interventions: int  # times in them that the person stepped in
+    human_share: float  # of their frames
+    trials: int
+    before: int  # successes
+    after: int
+
+
 class PolicyRecord(BaseModel):
     task: str
     model: str
@@ -71,6 +87,9 @@ class PolicyRecord(BaseModel):
     skills: Skills
     training: Training
     generation: Manifest
+    cells: dict[str, Offsets] = {}  # by identity; any other cell counts as the twin
+    parent: str | None = None  # the policy that this one was fine-tuned from
+    rounds: list[Round] = []
     created: str = Field(default_factory=now)
 
 

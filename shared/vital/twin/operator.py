@@ -34,6 +34,10 @@ class ScriptedOperator:
     def gave_up(self) -> str | None:
         return self._memory.gave_up
 
+    @property
+    def between_motions(self) -> bool:
+        return not self._frames
+
     def __call__(self, observation: Observation) -> Hands | None:
         """The next frame of hand poses and presses; None when there is nothing more to show."""
         cell = self._task.cell

@@ -9,6 +9,7 @@ from pydantic import Field, model_validator
 
 from vital.arm import gripper, kinematics
 from vital.arm.collision import Prisms
+from vital.errors import unknown_name
 from vital.geometry.poses import IDENTITY, Array, about_z, from_rpy_deg
 from vital.world.gap import Gap
 from vital.world.parts import Angles, Name, Part, Solid, Vector
@@ -50,12 +51,29 @@ class Limits(Spec):
     workspace: Box | None = None  # that the tool points stay in
 
 
+class Corrections(Spec):
+    """How a person's wrists nudge the tools. These gains are not the scales of teleoperation."""
+
+    gains: dict[Name, Annotated[float, Field(gt=0, lt=0.1)]] = Field(default_factory=dict)  # by arm
+    cap: Annotated[float, Field(gt=0, le=0.1)] = 0.05  # m
+
+    def gain_of(self, arm: str) -> float:
+        return self.gains.get(arm, 0.08)
+
+
 class Cell(Spec):
     name: Name
     arms: Annotated[dict[Name, Arm], Field(min_length=1, max_length=2)]
     obstacles: Annotated[dict[Name, Part], Field(max_length=64)] = Field(default_factory=dict)
     limits: Limits = Limits()
+    corrections: Corrections = Corrections()
     gap: Gap | None = None
+
+    @model_validator(mode="after")
+    def _gains_name_arms(self) -> Self:
+        if strangers := sorted(self.corrections.gains.keys() - self.arms.keys()):
+            raise ValueError(f"corrections: {unknown_name('arm', strangers[0], self.arms)}")
+        return self
 
     @property
     def identity(self) -> str:

@@ -1,6 +1,7 @@
 """What a cell reports, what it is told, and what only the twin can know."""
 
 from dataclasses import dataclass, field
+from typing import Literal
 
 import numpy as np
 
@@ -8,6 +9,8 @@ from vital.arm import gripper
 from vital.geometry.poses import Array
 
 LEAD = 6  # ticks
+
+Source = Literal["human", "policy", "residual"]  # who drives: a person, the policy, or the policy with a nudge
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,58 @@
+"""What one cell needs added, in the world, to the paths that work in the twin.
+
+What all subtasks share is the camera's, and is added to the objects' poses. The closed loop starts from it and refines
+it, so it is applied once. What is left for each subtask is added to that subtask's path.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from vital.geometry.poses import Array
+from vital.world.parts import Vector
+from vital.world.spec import Spec
+
+_AIM = 0.003  # m; the least standard deviation that is granted to a person's aim
+_SIZE = 0.046  # and to an object's size, as a share
+
+
+@dataclass(frozen=True)
+class Residual:
+    """How far one event was from the nominal one. None where that cannot be told."""
+
+    subtask: int
+    blind: Array | None  # going by the reported poses, with the object taken to sit in the hand as it was shown
+    watched: Array | None  # going by where the held object is seen; None for a grasp
+
+
+class Offsets(Spec):
+    shared: Vector
+    blind: tuple[Vector, ...]  # by subtask, for the open loop
+    watched: tuple[Vector, ...]  # and for the closed loop
+
+    def of_subtasks(self, *, open_loop: bool) -> Array:
+        return np.array(self.blind if open_loop else self.watched)
+
+
+def offsets_from(residuals: list[Residual], heights: list[tuple[float, float]], subtasks: int) -> Offsets:
+    """`heights` has, for resting objects, how much too high each was seen and how far its centre is above its base."""
+    errors, centres = np.array(heights).T
+    level = np.mean([r.blind for r in residuals if r.blind is not None], axis=0) * [1, 1, 0]
+    blind, watched = [], []
+    for subtask in range(subtasks):
+        mine = [r for r in residuals if r.subtask == subtask]
+        blind.append(_clear_part([r.blind - level for r in mine if r.blind is not None]))
+        seen = [r.watched for r in mine if r.watched is not None]
+        watched.append(_clear_part(seen) if seen else blind[-1])
+    height = -np.average(errors, weights=1 / (_AIM**2 + (_SIZE * centres) ** 2))
+    return Offsets(shared=(level[0], level[1], height), blind=tuple(blind), watched=tuple(watched))
+
+
+def _clear_part(samples: list[Array]) -> Vector:
+    """The mean, shrunk toward zero as far as chance could explain it."""
+    if not samples:
+        return 0.0, 0.0, 0.0
+    mean = np.mean(samples, axis=0)
+    variance = np.maximum(np.var(samples, axis=0, ddof=len(samples) > 1), _AIM**2) / len(samples)
+    x, y, z = (mean * np.maximum(0, 1 - 2 * variance / (mean**2 + 1e-12))).tolist()
+    return x, y, z
