@@ -10,7 +10,7 @@ import numpy as np
 from vital.geometry.paths import SLOWEST, TO_GO, TO_TURN, Paths
 from vital.geometry.poses import Array, quaternions_of, transform, turn_quaternions
 
-_CONJUGATE = np.array([-1.0, -1.0, -1.0, 1.0])[:, None, None]
+CONJUGATE = np.array([-1.0, -1.0, -1.0, 1.0])[:, None, None]
 
 
 def _tables() -> tuple[Array, Array]:
@@ -20,7 +20,7 @@ def _tables() -> tuple[Array, Array]:
         j, k = (i + 1) % 3, (i + 2) % 3
         product[k, i, j], product[k, j, i], product[3, i, i], product[i, i, 3], product[i, 3, i] = 1, -1, -1, 1, 1
     product[3, 3, 3] = 1
-    turned = np.einsum("imb,maj,b->ijab", product, product, _CONJUGATE.ravel())  # q v q*
+    turned = np.einsum("imb,maj,b->ijab", product, product, CONJUGATE.ravel())  # q v q*
     return product.reshape(4, 16), turned[:3, :3].reshape(9, 16)
 
 
@@ -73,7 +73,7 @@ def from_channels(channels: Array, starts: Array, turns: Array | None = None) ->
     else:
         blended = turn_quaternions(turns.T[..., None] * TO_TURN)
         positions, quaternions, facing = positions + start * TO_GO, multiply(blended, quaternions), blended[..., :1]
-    off = _log(multiply(facing, quaternions[..., :1] * _CONJUGATE))
+    off = _log(multiply(facing, quaternions[..., :1] * CONJUGATE))
     return Tracks(
         positions + (start - positions[..., :1]) * TO_TURN,
         multiply(_exp(off * TO_TURN), quaternions),

@@ -1,0 +1,34 @@
+"""One policy on one task, ready to answer."""
+
+import numpy as np
+
+from vital.arm import gripper
+from vital.control.memory import Memory
+from vital.policy.executor import Executor
+from vital.policy.policy import Policy
+from vital.world.scenes import Purpose, draw_scene, stream
+from vital.world.state import Observation
+from vital.world.task import Task
+from vital_policy.plans import Plans
+from vital_policy.subtasks import subtasks_of
+
+
+class Served:
+    def __init__(self, item: str, policy: Policy, task: Task) -> None:
+        self.id, self.policy, self.task = item, policy, task
+        self.subtasks = subtasks_of(task, policy.record.skills)
+        self.plans = Plans(policy, task, self.subtasks)
+        self.exercised = False
+        self._executors: dict[bool, Executor] = {}
+
+    def executor(self, *, open_loop: bool) -> Executor:
+        if open_loop not in self._executors:
+            self._executors[open_loop] = Executor(self.policy, self.task, open_loop=open_loop)
+        return self._executors[open_loop]
+
+    def exercise(self) -> None:
+        """Take a first step, which works out the objects' geometry."""
+        self.exercised = True
+        scene, arms = draw_scene(self.task, stream(Purpose.CHECK, 0, 0)), len(self.task.cell.arms)
+        observation = Observation(0.0, scene.joints, np.full(arms, gripper.STROKE), np.zeros(arms, bool), scene.poses)
+        self.executor(open_loop=False).step(observation, Memory())
