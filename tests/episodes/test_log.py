@@ -10,7 +10,7 @@ from msgpack import unpackb
 from numpy.testing import assert_allclose
 
 from making import demonstration
-from vital.episodes import log
+from vital.episodes import container, log
 from vital.errors import VitalError
 
 REPLAY = """
@@ -48,6 +48,8 @@ def assert_same(found, expected):
         for key, value in expected.items():
             assert_same(found[key], value)
     elif isinstance(expected, frozenset):
+        assert found == expected
+    elif expected is None or isinstance(expected, str):
         assert found == expected
     else:
         assert (np.shape(found), np.asarray(found).dtype) == (np.shape(expected), np.asarray(expected).dtype)
@@ -114,7 +116,7 @@ def test_a_flipped_bit_never_changes_the_header(path, short):
 @pytest.mark.parametrize("reader", [log.read, log.read_header])
 def test_a_later_version_asks_for_an_upgrade(path, short, reader, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(log, "VERSION", log.VERSION + 1)
+        patch.setattr(container, "VERSION", container.VERSION + 1)
         path.write_bytes(log.encode(short))
     with pytest.raises(VitalError, match=r"episode\.mcap.*upgrade"):
         reader(path)

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from pydantic import Field
+
 from vital.episodes.messages import Source
 from vital.geometry.poses import Array
 from vital.world.parts import Name
@@ -24,6 +26,8 @@ class Header(Spec):
     policy: str | None = None  # the one that ran, or was corrected
     open_loop: bool = False  # how it ran
     parent: str | None = None  # the failed episode that this one corrects
+    interrupted: str | None = None  # why the recorder ended it unasked; such an episode is always a failure
+    missed: dict[str, int] = Field(default_factory=dict)  # messages that did not reach the recorder, by topic
 
 
 @dataclass(frozen=True)

@@ -97,6 +97,7 @@ class Image(Message):
 
 
 M = TypeVar("M", bound=Message)
+KINDS = {kind.__name__: kind for kind in Message.__subclasses__()}
 
 # The topics that an episode's frames are made of. `vital.wire.topics` has the whole table.
 FRAME_TOPICS: dict[type[Message], str] = {
