@@ -2,11 +2,12 @@
 
 import argparse
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import Any, NoReturn, get_args
 
+from vital.workflows import limits
 from vital_cli import cell_commands, stack_commands
 
-MODELS = ("spline", "lstm", "gru", "transformer", "replay")
+MODELS = get_args(limits.Model)
 KINDS = ("episodes", "datasets", "policies", "reports")
 
 
@@ -15,10 +16,10 @@ class _Parser(argparse.ArgumentParser):
         self.exit(2, f"{self.prog}: {message} (see `{self.prog} --help`)\n")
 
 
-def _whole(least: int, most: int) -> Callable[[str], int]:
+def _whole(allowed: range) -> Callable[[str], int]:
     def number(text: str) -> int:
-        if not (text.isascii() and text.isdecimal() and len(text) < 20 and least <= int(text) <= most):
-            raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from {least} to {most}")
+        if not (text.isascii() and text.isdecimal() and len(text) < 20 and int(text) in allowed):
+            raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from {allowed[0]} to {allowed[-1]}")
         return int(text)
 
     return number
@@ -32,7 +33,7 @@ def _shared(*options: tuple[str, dict[str, Any]]) -> _Parser:
 
 
 def parser() -> argparse.ArgumentParser:
-    seed_range = _whole(0, 2**32 - 1)
+    seed_range = _whole(limits.SEED)
     output = _shared(
         ("--json", {"action": "store_true", "default": argparse.SUPPRESS, "help": "print one JSON object"})
     )
@@ -41,14 +42,18 @@ def parser() -> argparse.ArgumentParser:
         ("--cell", {"help": "twin, or a YAML file (default: the task's own cell)"}),
     )
     compute = _shared(
-        ("--workers", {"type": _whole(1, 512), "metavar": "N", "help": "worker processes (default: one a core)"}),
+        (
+            "--workers",
+            {"type": _whole(limits.WORKERS), "metavar": "N", "help": "worker processes (default: one a core)"},
+        ),
         ("--address", {"metavar": "HOST:PORT", "help": "a Ray cluster to use in place of a local one"}),
     )
+    detach = _shared(("--detach", {"action": "store_true", "help": "queue the job in the stack, and return at once"}))
     seed = _shared(("--seed", {"type": seed_range, "default": 0, "metavar": "S", "help": "(default: 0)"}))
     script = _shared(("--script", {"metavar": "FILE", "help": "the scripted operator's grasps"}))
     model = _shared(("--model", {"choices": MODELS, "default": "spline", "help": "(default: spline)"}))
     trials = _shared(
-        ("--trials", {"type": _whole(1, 100_000), "default": 100, "metavar": "N", "help": "(default: 100)"})
+        ("--trials", {"type": _whole(limits.TRIALS), "default": 100, "metavar": "N", "help": "(default: 100)"})
     )
 
     top = _Parser(
@@ -63,32 +68,36 @@ def parser() -> argparse.ArgumentParser:
         return commands.add_parser(name, help=purpose, description=purpose, parents=[*groups, output])
 
     learn = command(
-        "learn", "demonstrate, generate, train, evaluate and report", task, trials, seed, model, script, compute
+        "learn", "demonstrate, generate, train, evaluate and report", task, trials, seed, model, script, compute, detach
     )
-    learn.add_argument("--demos", type=_whole(1, 1000), metavar="N", help="your newest N (default: all, or 5 scripted)")
-    learn.add_argument("--episodes", type=_whole(10, 1_000_000), default=2000, metavar="N", help="(default: 2000)")
+    learn.add_argument(
+        "--demos", type=_whole(limits.DEMOS), metavar="N", help="your newest N (default: all, or 5 scripted)"
+    )
+    learn.add_argument(
+        "--episodes", type=_whole(limits.EPISODES_TO_LEARN), default=2000, metavar="N", help="(default: 2000)"
+    )
 
     record = command("record", "record demonstrations", task, script, compute)
     record.add_argument(
         "--operator", choices=("scripted", "camera", "browser"), required=True, help="only scripted in this version"
     )
-    record.add_argument("--count", type=_whole(1, 1000), default=5, metavar="N", help="(default: 5)")
+    record.add_argument("--count", type=_whole(limits.DEMOS), default=5, metavar="N", help="(default: 5)")
     record.add_argument("--seed", type=seed_range, metavar="S", help="(default: one not used yet)")
 
-    generate = command("generate", "multiply demonstrations into validated episodes", task, seed, compute)
-    generate.add_argument("--episodes", type=_whole(1, 1_000_000), required=True, metavar="N", help="to accept")
+    generate = command("generate", "multiply demonstrations into validated episodes", task, seed, compute, detach)
+    generate.add_argument("--episodes", type=_whole(limits.EPISODES), required=True, metavar="N", help="to accept")
     generate.add_argument(
-        "--audit", type=_whole(1, 10_000), default=30, metavar="N", help="to rerun in the full twin (default: 30)"
+        "--audit", type=_whole(limits.AUDITS), default=30, metavar="N", help="to rerun in the full twin (default: 30)"
     )
 
-    train = command("train", "train a policy and promote it", model, seed)
+    train = command("train", "train a policy and promote it", model, seed, detach)
     train.add_argument("task", metavar="TASK", help="a built-in task's name, or a YAML file")
     train.add_argument("--dataset", metavar="ID", help="(default: the task's newest)")
-    train.add_argument("--epochs", type=_whole(1, 10_000), metavar="N", help="at most (default: the model's own)")
+    train.add_argument("--epochs", type=_whole(limits.EPOCHS), metavar="N", help="at most (default: the model's own)")
 
-    evaluate = command("eval", "evaluate a policy in the full twin", task, trials, seed, compute)
+    evaluate = command("eval", "evaluate a policy in the full twin", task, trials, seed, compute, detach)
     evaluate.add_argument(
-        "--policy", metavar="P", help="an id, or a task's name (default: this task's promoted policy)"
+        "--policy", metavar="P", help="an id, a policy's name or a task's (default: this task's promoted policy)"
     )
 
     actions = command("tasks", "list, show, start and check task files").add_subparsers(dest="action", metavar="ACTION")
@@ -102,9 +111,28 @@ def parser() -> argparse.ArgumentParser:
     listing = command("list", "list what the workspace holds")
     listing.add_argument("kind", nargs="?", choices=KINDS)
     listing.add_argument("--task", metavar="TASK", help="only this task's")
+    listing.add_argument("--origin", help="only episodes of this origin, such as scripted or policy")
+    listing.add_argument("--outcome", help="only episodes that ended in success, in failure, or with this cause")
+    listing.add_argument("--parent", metavar="ID", help="only episodes that correct this one")
     command("show", "show an episode, a dataset, a policy or a report").add_argument("id", metavar="ID")
     command("remove", "delete episodes, datasets, policies or reports").add_argument("ids", nargs="+", metavar="ID")
-    command("promote", "make a policy its task's default").add_argument("id", metavar="ID")
+    relabel = command("relabel", "change an episode's outcome")
+    relabel.add_argument("id", metavar="ID")
+    relabel.add_argument("--outcome", required=True, help="success, or the cause of failure")
+    promote = command("promote", "make a policy its task's default")
+    promote.add_argument("policy", metavar="P", help="an id, a policy's name, or a task's name for its newest policy")
+    command("rollback", "go back to the policy that was promoted before").add_argument("task", metavar="TASK")
+    name = command("name", "give a policy a name of your own")
+    name.add_argument("policy", metavar="ID")
+    name.add_argument("name", metavar="NAME")
+
+    job = _shared(("id", {"metavar": "JOB"}))
+    actions = command("jobs", "list and manage a stack's jobs").add_subparsers(dest="action", metavar="ACTION")
+    actions.add_parser("list", help="every job, in the order of the queue", parents=[output])
+    actions.add_parser("watch", help="follow a job, and print its result", parents=[job, output])
+    actions.add_parser("cancel", help="stop a job, keeping its finished work", parents=[job, output])
+    actions.add_parser("resume", help="go on with a cancelled or failed job", parents=[job, detach, output])
+    actions.add_parser("remove", help="forget a job that has ended", parents=[job, output])
     cell_commands.add(command, task, script)
     stack_commands.add(command)
     return top

@@ -10,6 +10,8 @@ Result = dict[str, Any]
 
 
 def describe(command: str, result: Result) -> str:
+    if result.keys() == {"job"}:
+        return f"Queued {result['job']}. Follow it with `vital jobs watch {result['job']}`."
     if command in ("learn", "eval"):
         return "\n".join([*([_generation(result)] if command == "learn" else []), _evaluation(result)])
     if command == "generate":
@@ -22,7 +24,7 @@ def describe(command: str, result: Result) -> str:
             f"Dataset  {result['dataset']}{_counts(result['split'])}\n"
             f"Error    {result['test_error_mm']:.1f} mm at the event (95th percentile), on the test episodes"
         )
-    if command == "list":
+    if command == "list" or result.keys() == {"jobs"}:
         return "\n\n".join(f"{kind}:\n{_table(rows)}" if rows else f"{kind}: none" for kind, rows in result.items())
     if command == "tasks_new":
         path = shlex.quote(result["path"])
@@ -63,7 +65,7 @@ def _counts(counts: dict[str, int], label: str = "") -> str:
 
 
 def _table(rows: list[Result]) -> str:
-    columns = list(dict.fromkeys(key for row in rows for key in row))
+    columns = list(dict.fromkeys(key for row in rows for key, value in row.items() if value not in (None, {})))
     lines = [columns, *([str(row[key]) if row.get(key) is not None else "-" for key in columns] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     return "\n".join("  " + "  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)

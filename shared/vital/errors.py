@@ -13,6 +13,10 @@ class VitalError(Exception):
     """A refusal that says what was wrong, where, and what to do."""
 
 
+def in_one_line(error: VitalError | OSError) -> str:
+    return f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and error.filename else str(error)
+
+
 def unknown_name(kind: str, name: str, valid: Iterable[str]) -> str:
     """Words for a name that is not among the valid ones, with the likeliest fix."""
     names = sorted(valid)

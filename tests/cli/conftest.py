@@ -10,10 +10,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from vital.generate import cluster
 from vital.store.workspace import Workspace
-from vital.workflows import runs
 from vital.world import library
+from vital_cli import requesting
 from vital_cli.main import main
 
 
@@ -90,8 +89,7 @@ def seated(folder):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("VITAL_HOME", str(root))
         patch.chdir(folder)
-        for module in (cluster, runs):
-            patch.setattr(module, "cluster", lambda *_: nullcontext(InlineCluster()))
+        patch.setattr(requesting, "cluster", lambda *_: nullcontext(InlineCluster()))
         yield User(root)
 
 

@@ -1,52 +1,44 @@
-"""Run plain functions on Ray: a private one on this machine, or a cluster at an address."""
+"""Run plain functions on Ray: a private one on this machine, a stack's, or a cluster at an address."""
 
 from __future__ import annotations
 
 import logging
 import os
 import secrets
-import signal
 import socket
-import subprocess
-import sys
 import tempfile
-import threading
+import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
-from typing import TYPE_CHECKING, Any, Literal, TypeVar, cast, get_args
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from vital.errors import VitalError
+from vital.generate import nodes
 from vital.generate.cores import usable_cores
+from vital.generate.interrupts import interrupts_deferred
+from vital.generate.nodes import KINDS, ONE_THREAD, QUIET_RAY, Kind, NodeSpec
 
 if TYPE_CHECKING:
     from ray import ObjectRef
 
 T = TypeVar("T")
-Kind = Literal["augment", "validate"]
 
 RETRIES = 3
+STACK_RETRIES = 20  # Workers leave whenever a stack is scaled down, which is no fault of the task.
 CONNECT_TIMEOUT_S = 3
 HEAD_CHECK_PERIOD_S = 1.0
 HEAD_STOPPED = "the local Ray stopped during the job; check free memory, then run the command again"
-# Tasks run side by side, one to a core; more threads would only fight over it.
-ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
-QUIET_RAY = {
-    "RAY_USAGE_STATS_ENABLED": "0",
-    "RAY_BACKEND_LOG_LEVEL": "fatal",
-    "RAY_DISABLE_FAILURE_SIGNAL_HANDLER": "1",  # It answers SIGTERM with a C++ stack trace.
-    "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",
-}
 
 
 class Cluster:
-    """A connection to Ray, valid inside `cluster()`."""
+    """A connection to Ray, valid inside `cluster()` or `stack_cluster()`."""
 
-    def __init__(self, head: subprocess.Popen[bytes] | None) -> None:
+    def __init__(self, head: nodes.Node | None = None, retries: int = RETRIES) -> None:
         import ray
 
-        self._head = head
+        self._head, self._retries = head, retries
         self._declared = set(_resources())
-        self._call = ray.remote(num_cpus=1, max_retries=RETRIES)(_call)
+        self._call = ray.remote(num_cpus=1, max_retries=retries)(_call)
 
     @property
     def workers(self) -> int:
@@ -69,7 +61,7 @@ class Cluster:
         """Wait until any of these has a result or has failed."""
         import ray
 
-        while self._head is None or self._head.poll() is None:
+        while self._worth_waiting():
             if done := ray.wait(refs, timeout=HEAD_CHECK_PERIOD_S)[0]:
                 return cast("ObjectRef[T]", done[0])
         raise VitalError(HEAD_STOPPED)
@@ -80,7 +72,7 @@ class Cluster:
         from ray import exceptions
 
         try:
-            while self._head is None or self._head.poll() is None:
+            while self._worth_waiting():
                 with suppress(exceptions.GetTimeoutError):
                     return cast("T", ray.get(ref, timeout=HEAD_CHECK_PERIOD_S))
         except exceptions.RayTaskError as error:
@@ -89,11 +81,44 @@ class Cluster:
             raise
         except exceptions.WorkerCrashedError as error:
             raise VitalError(
-                f"a worker died {RETRIES + 1} times on the same task; check free memory, or use fewer workers"
+                f"a worker died {self._retries + 1} times on the same task; check free memory, or use fewer workers"
             ) from error
         except exceptions.RayError as error:
             raise VitalError(f"Ray lost a task: {_first_line(error)}") from error
         raise VitalError(HEAD_STOPPED)
+
+    def _worth_waiting(self) -> bool:
+        return self._head is None or self._head.alive()
+
+
+class _StackCluster(Cluster):
+    """Each kind of work waits for a worker of that kind. `lacking` hears which kinds are being waited for."""
+
+    def __init__(self, lacking: Callable[[list[Kind]], None]) -> None:
+        super().__init__(retries=STACK_RETRIES)
+        self._declared, self._lacking, self._checked = set(KINDS), lacking, 0.0
+        self._pending: dict[Kind, list[Any]] = {kind: [] for kind in KINDS}
+
+    def submit(self, kind: Kind, function: Callable[..., T], *args: Any) -> ObjectRef[T]:
+        self._pending[kind].append(ref := super().submit(kind, function, *args))
+        return ref
+
+    def _worth_waiting(self) -> bool:
+        import ray
+
+        if time.monotonic() - self._checked >= HEAD_CHECK_PERIOD_S:
+            self._checked, present = time.monotonic(), _resources()
+            for refs in filter(None, self._pending.values()):
+                refs[:] = ray.wait(refs, num_returns=len(refs), timeout=0, fetch_local=False)[1]
+            self._lacking([kind for kind, refs in self._pending.items() if refs and kind not in present])
+        return True
+
+
+@contextmanager
+def stack_cluster(address: str, token: str, lacking: Callable[[list[Kind]], None]) -> Iterator[Cluster]:
+    """Join a stack's head, which must run on this machine, at its IP:PORT."""
+    with _environment(nodes.environment(token)), _connection(address, _node_ip_address=address.rpartition(":")[0]):
+        yield _StackCluster(lacking)
 
 
 @contextmanager
@@ -102,13 +127,17 @@ def cluster(workers: int | None = None, address: str | None = None) -> Iterator[
     if workers is not None and workers < 1:
         raise VitalError(f"the number of workers must be at least 1, not {workers}")
     with ExitStack() as stack:
-        stack.enter_context(_restored_environment())
-        os.environ.update(QUIET_RAY)
+        head = None
         if address is None:
-            head, head_address = stack.enter_context(_private_head(workers or usable_cores()))
-            stack.enter_context(_connection(head_address, runtime_env=None))
+            token = secrets.token_hex(32)
+            stack.enter_context(_environment(nodes.environment(token)))
+            head = stack.enter_context(nodes.started(NodeSpec(workers or usable_cores(), KINDS), token))
+            with interrupts_deferred():
+                import ray  # noqa: F401  (slow, so it is done while the head starts)
+
+            stack.enter_context(_connection((head.report() or {})["address"]))
         else:
-            head = None
+            stack.enter_context(_environment(os.environ | QUIET_RAY))
             _check_joinable(address)
             stack.enter_context(_connection(address, runtime_env={"env_vars": ONE_THREAD}))
         yield Cluster(head)
@@ -123,39 +152,6 @@ def _resources() -> Mapping[str, float]:
     import ray
 
     return cast("Mapping[str, float]", ray.cluster_resources())
-
-
-@contextmanager
-def _private_head(workers: int) -> Iterator[tuple[subprocess.Popen[bytes], str]]:
-    # Settings meant for another cluster (its address, Redis or TLS) must not reach this one.
-    for name in [name for name in os.environ if name.startswith("RAY_") and name not in QUIET_RAY]:
-        del os.environ[name]
-    os.environ.update(RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=secrets.token_hex(32))
-    loopback_only = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
-    same_imports = {"PYTHONPATH": os.pathsep.join(sys.path)}
-    with tempfile.TemporaryFile() as log:
-        head = subprocess.Popen(
-            [sys.executable, "-P", "-m", "vital.generate.ray_head", str(workers), *get_args(Kind)],
-            env=os.environ | ONE_THREAD | loopback_only | same_imports,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=log,
-            start_new_session=True,  # Ctrl-C is for the driver alone, which then stops things in order.
-        )
-        try:
-            with _interrupts_deferred():
-                import ray  # noqa: F401  (slow, so it is done while the head starts)
-
-            assert head.stdout is not None
-            address = head.stdout.readline().decode().strip()
-            if not address:
-                log.seek(0)
-                lines = log.read().decode(errors="replace").strip().splitlines()
-                raise VitalError(f"Ray did not start: {lines[-1] if lines else 'its process was killed'}")
-            yield head, address
-        finally:
-            with _interrupts_deferred():
-                head.communicate(b"\n")  # Closing the pipe is not enough if a forked child still holds it.
 
 
 def _check_joinable(address: str) -> None:
@@ -175,21 +171,21 @@ def _check_joinable(address: str) -> None:
 
 
 @contextmanager
-def _connection(address: str, runtime_env: dict[str, Any] | None) -> Iterator[None]:
+def _connection(address: str, **options: Any) -> Iterator[None]:
     import ray
 
     if ray.is_initialized():
         raise VitalError("this process is already connected to Ray; leave that cluster first")
     try:
-        with _interrupts_deferred():
-            _connect(address, runtime_env)
+        with interrupts_deferred():
+            _connect(address, options)
         yield
     finally:
-        with _interrupts_deferred():
+        with interrupts_deferred():
             ray.shutdown()
 
 
-def _connect(address: str, runtime_env: dict[str, Any] | None) -> None:
+def _connect(address: str, options: dict[str, Any]) -> None:
     import ray
     from ray._private import ray_constants, utils, worker
     from ray._raylet import AuthenticationTokenLoader, Config  # type: ignore[attr-defined]
@@ -210,30 +206,14 @@ def _connect(address: str, runtime_env: dict[str, Any] | None) -> None:
         try:
             ray.init(
                 address,
-                runtime_env=runtime_env,
                 # A client job keeps the current folder, whose files could shadow modules, off the workers' path.
                 job_config=JobConfig(_client_job=True),
                 log_to_driver=False,
                 logging_level=logging.CRITICAL,
+                **options,
             )
         except (OSError, RuntimeError, ray.exceptions.RayError) as error:
             raise VitalError(f"cannot join Ray at {address}: {_first_line(error)}") from error
-
-
-@contextmanager
-def _interrupts_deferred() -> Iterator[None]:
-    """Hold Ctrl-C back until the block ends: Ray cannot recover from being half imported, started or stopped."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    received: list[int] = []
-    previous = signal.signal(signal.SIGINT, lambda number, _: received.append(number))
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, previous)
-        if received:
-            signal.raise_signal(signal.SIGINT)
 
 
 @contextmanager
@@ -250,14 +230,18 @@ def _native_stderr_dropped() -> Iterator[None]:
 
 
 @contextmanager
-def _restored_environment() -> Iterator[None]:
+def _environment(variables: Mapping[str, str]) -> Iterator[None]:
+    def become(wanted: Mapping[str, str]) -> None:
+        for name in os.environ.keys() - wanted.keys():
+            del os.environ[name]
+        os.environ.update(wanted)
+
     before = dict(os.environ)
+    become(variables)
     try:
         yield
     finally:
-        for name in os.environ.keys() - before.keys():
-            del os.environ[name]
-        os.environ.update(before)
+        become(before)
 
 
 @contextmanager

@@ -50,7 +50,8 @@ class Index:
                 stamp = _stamp((self.folder / f"{item}{self.suffix}").stat())
                 changes = self.redis.pipeline()
                 self._replace(changes, item, self.redis.hget(self._key("rows"), item), stamp)
-                changes.delete(self._key("seen")).execute()
+                changes.delete(self._key("seen"))
+                changes.execute()
                 return True
         return False
 

@@ -29,6 +29,7 @@ class JobRecord(BaseModel):
     arguments: str  # the request, as JSON
     state: State = "queued"
     turn: int  # the queue is in this order
+    runs: int = 0  # since it was last queued by a user
     created: str = Field(default_factory=now)
     choices: dict[str, Any] = Field(default_factory=dict)  # the defaults of its first run, kept for a later one
     steps: list[Step] = Field(default_factory=list)

@@ -79,3 +79,5 @@ class Current(BaseModel):
 
     dataset: str | None = None
     policy: str | None = None
+    earlier: list[str] = Field(default_factory=list)  # the policies promoted before, the latest last
+    names: dict[str, str] = Field(default_factory=dict)  # that the user gave to policies, by id

@@ -16,7 +16,7 @@ log: structlog.typing.FilteringBoundLogger = structlog.get_logger()
 Serve = Callable[[Stack, threading.Event], None]
 
 
-def run_service(name: str, serve: Serve) -> None:
+def run_service(name: str, serve: Serve, *, make_secret: bool = True) -> None:
     """Call `serve`, which returns once its event is set: on SIGTERM or Ctrl-C. Logs are JSON lines on stderr."""
     structlog.configure(
         processors=[
@@ -33,7 +33,7 @@ def run_service(name: str, serve: Serve) -> None:
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: stopping.set())
     try:
-        serve(Stack.from_environment(make_secret=True), stopping)
+        serve(Stack.from_environment(make_secret=make_secret), stopping)
     except (VitalError, OSError) as error:
         log.error("cannot run", cause=str(error))
         sys.exit(2)

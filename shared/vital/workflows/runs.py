@@ -4,45 +4,34 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Any
 
 from vital.errors import VitalError
-from vital.generate.cluster import Cluster, cluster
+from vital.generate.cluster import Cluster
 from vital.policy.policy import Policy
 from vital.store.files import write_atomically
 from vital.store.workspace import Workspace, make_id
-from vital.twin.script import load_script
+from vital.twin.script import Script, load_script
 from vital.workflows import generate, record
 from vital.workflows.evaluate import evaluate, failures
 from vital.workflows.progress import say
 from vital.workflows.report.gather import gather
 from vital.workflows.report.interval import wilson_interval
 from vital.workflows.report.page import render
+from vital.workflows.site import Site
 from vital.world.task import Task
 
 DEMONSTRATIONS = 5
 
 
-@dataclass(frozen=True)
-class Compute:
-    """Where the work runs: on a Ray started for the occasion, or on the one at `address`."""
-
-    workers: int | None = None
-    address: str | None = None
-
-
-def evaluate_stored(
-    workspace: Workspace, compute: Compute, task: Task, item: str, trials: int, seed: int
-) -> dict[str, Any]:
-    policy = Policy.read(workspace.path("policies", item))
-    with cluster(compute.workers, compute.address) as ray:
-        return _judge(workspace, ray, task, item, policy, trials, seed, {})
+def evaluate_stored(site: Site, task: Task, item: str, trials: int, seed: int) -> dict[str, Any]:
+    policy = Policy.read(site.workspace.path("policies", item))
+    with site.cluster() as ray:
+        return _judge(site.workspace, ray, task, item, policy, trials, seed, {})
 
 
 def learn(
-    workspace: Workspace,
-    compute: Compute,
+    site: Site,
     task: Task,
     *,
     demos: int | None,
@@ -50,21 +39,22 @@ def learn(
     trials: int,
     seed: int,
     model: str,
-    script: str | None,
+    script: Script | None,
 ) -> dict[str, Any]:
     seconds: dict[str, float] = {}
-    own = record.own_demonstrations(workspace, task.name)[-(demos or 0) :]
+    workspace = site.workspace
+    own = site.chosen("demonstrations", lambda: record.own_demonstrations(workspace, task.name)[-(demos or 0) :])
     if own and script:
         raise VitalError(
             f"{task.name} has demonstrations of yours, so --script would go unused; record with it instead"
         )
-    operator = load_script(task, script)
+    operator = script or load_script(task, None)
     prepared = generate.prepare(workspace, task, own, episodes, seed) if own else None
     if own:
         say(f"Learning from your {len(own)} demonstration{'s' * (len(own) > 1)} of {task.name}.")
     else:
         say(f"You have no demonstrations of {task.name}, so the scripted operator makes {demos or DEMONSTRATIONS}.")
-    with cluster(compute.workers, compute.address) as ray:
+    with site.cluster() as ray:
         if prepared is None:
             with _timed(seconds, "demonstrate"):
                 made = record.record(workspace, ray, task, operator, demos or DEMONSTRATIONS, seed, automatic=True)

@@ -1,34 +1,59 @@
 """Looking at what a workspace holds."""
 
-from typing import Any
+from typing import Any, get_args
 
-from vital.episodes import log
-from vital.episodes.episode import Episode
+from vital.episodes import labels, log
+from vital.episodes.episode import Episode, Header
 from vital.episodes.segments import segment
-from vital.errors import VitalError
+from vital.errors import VitalError, unknown_name
 from vital.generate.dataset import Dataset
 from vital.policy.policy import Policy
 from vital.store.records import edition
 from vital.store.workspace import Kind, Workspace, task_of
 from vital.workflows.progress import say
+from vital.workflows.site import Site
 from vital.world.task import Task, task_from_text
 
 
-def listing(workspace: Workspace, kind: Kind, task: str | None) -> list[dict[str, Any]]:
+def listing(site: Site, kind: Kind, task: str | None) -> list[dict[str, Any]]:
     """A short row for each item. A damaged one is listed as such, so that it can be found and removed."""
+    if kind == "episodes":
+        return site.catalog.episodes(task)
     rows = []
-    for item in workspace.ids(kind, task):
+    for item in site.workspace.ids(kind, task):
         try:
-            rows.append({"id": item} | _summary(workspace, kind, item))
+            rows.append({"id": item} | _summary(site, kind, item))
         except VitalError as error:
             rows.append({"id": item, "unreadable": str(error)})
     return rows
 
 
-def details(workspace: Workspace, item: str) -> dict[str, Any]:
-    kind = workspace.find(item)
-    path = workspace.path(kind, item)
-    shown = {"id": item, "path": str(path)} | _summary(workspace, kind, item)
+def matching_episodes(
+    site: Site, task: str | None, origin: str | None, outcome: str | None, parent: str | None
+) -> list[dict[str, Any]]:
+    if origin is not None and origin not in (origins := get_args(Header.model_fields["origin"].annotation)):
+        raise VitalError(unknown_name("origin", origin, origins))
+    rows = site.catalog.episodes(task, origin, outcome, parent)
+    if not rows and outcome not in (None, "success", "failure"):
+        causes = {row["failure"] for row in site.catalog.episodes(outcome="failure")}
+        if outcome not in causes:
+            say(
+                f"No episode has that outcome: {unknown_name('outcome', str(outcome), {'success', 'failure', *causes})}"
+            )
+    return rows
+
+
+def relabel(site: Site, item: str, failure: str | None) -> dict[str, Any]:
+    path = site.workspace.path(site.workspace.find(item, ("episodes",)), item)
+    before = log.read_header(path).failure
+    labels.relabel(path, failure)
+    return {"id": item, "outcome": failure or "success", "was": before or "success"}
+
+
+def details(site: Site, item: str) -> dict[str, Any]:
+    kind = site.workspace.find(item)
+    path = site.workspace.path(kind, item)
+    shown = {"id": item, "path": str(path)} | _summary(site, kind, item)
     if kind == "episodes":
         return shown | _segments(log.read(path))
     if kind == "datasets":
@@ -71,7 +96,7 @@ def choose_dataset(workspace: Workspace, task: str, name: str | None, as_now: Ta
 
 
 def choose_policy(workspace: Workspace, task: Task, name: str | None) -> str:
-    """A policy's id, or the promoted policy of a task: the one named, this one, or the one that it borrows from."""
+    """A policy by id or name, or the promoted one of a task: the one named, this one, or one that it borrows from."""
     owners = [name] if name else [task.name, *filter(None, [task.policy_from])]
     if not (item := next(filter(None, (_promoted(workspace, owner) for owner in owners)), None)):
         if not name or name in workspace.tasks():
@@ -79,7 +104,7 @@ def choose_policy(workspace: Workspace, task: Task, name: str | None) -> str:
                 f"{workspace.root} has no promoted policy of {' or '.join(owners)}; "
                 "make one with `vital learn`, or choose one from `vital list policies` with `vital promote`"
             )
-        workspace.find(item := name, ("policies",))
+        workspace.find(item := workspace.named(name), ("policies",))
     record = Policy.read(workspace.path("policies", item)).record
     if record.task != task.name and not name:
         say(f"{task.name} has no policy of its own; using the {record.task} policy {item}.")
@@ -93,18 +118,18 @@ def _promoted(workspace: Workspace, task: str) -> str | None:
     return item if stored and (item := workspace.current(task).policy) in stored else None
 
 
-def _summary(workspace: Workspace, kind: Kind, item: str) -> dict[str, Any]:
-    path = workspace.path(kind, item)
+def _summary(site: Site, kind: Kind, item: str) -> dict[str, Any]:
+    path = site.workspace.path(kind, item)
     if kind == "episodes":
-        header = log.read_header(path)
-        return header.model_dump() | {"duration": round(header.duration, 1)}
+        return site.catalog.episode(item)
     if kind == "datasets":
         dataset = Dataset(path)
         summary = dataset.job()[0].model_dump(include={"task", "episodes", "seed", "created"})
         return summary | {"finished": dataset.finished and bool(dataset.manifest())}
     if kind == "policies":
         summary = Policy.read(path).record.model_dump(include={"task", "model", "dataset", "created"})
-        return summary | {"promoted": workspace.current(task_of(item), strict=False).policy == item}
+        current = site.workspace.current(task_of(item), strict=False)
+        return summary | {"promoted": current.policy == item, "name": current.names.get(item)}
     return {"task": task_of(item), "path": str(path)}
 
 

@@ -1,0 +1,13 @@
+"""`python -m vital_workers augment|validate`"""
+
+import argparse
+from functools import partial
+
+from vital.generate.nodes import KINDS
+from vital.wire.service import run_service
+from vital_workers.worker import serve
+
+parser = argparse.ArgumentParser("python -m vital_workers", description="Join the trainer's Ray head.")
+parser.add_argument("kind", choices=KINDS)
+kind = parser.parse_args().kind
+run_service(kind, partial(serve, kind), make_secret=False)
