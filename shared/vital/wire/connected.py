@@ -13,7 +13,7 @@ from pathlib import Path
 
 from vital.errors import VitalError, require_version
 from vital.home import workspace_root
-from vital.wire.stack import Stack
+from vital.wire.stack import LOOPBACK, PORTS, Stack, first_port
 
 VERSION = 1
 CONNECTION = "connection.json"
@@ -81,6 +81,11 @@ def as_up(stack: Stack) -> Iterator[None]:
             yield
         finally:
             path.unlink(missing_ok=True)
+
+
+def stray() -> bool:
+    """Whether a stack seems to be running on this machine. For use when commands do not go to one."""
+    return port_is_taken(LOOPBACK, first_port() + list(PORTS).index("trainer"))
 
 
 def port_is_taken(host: str, port: int) -> bool:

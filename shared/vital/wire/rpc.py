@@ -96,9 +96,9 @@ class Connection:
         finally:
             replies.cancel()
 
-    def require_healthy(self, timeout: float = 2.0) -> None:
+    def require_healthy(self, timeout: float = 2.0, part: str = "") -> None:
         stub: Any = health_pb2_grpc.HealthStub(self.channel)
-        reply = self.call(stub.Check, health_pb2.HealthCheckRequest(), timeout)
+        reply = self.call(stub.Check, health_pb2.HealthCheckRequest(service=part), timeout)
         if reply.status != health_pb2.HealthCheckResponse.SERVING:
             raise StatusError(grpc.StatusCode.UNAVAILABLE, f"the {self.name} service at {self.address} is not ready")
 

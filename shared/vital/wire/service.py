@@ -1,10 +1,13 @@
 """What every service's process does alike: structured logs, its stack, and an orderly end."""
 
 import logging
+import os
 import signal
 import sys
 import threading
 from collections.abc import Callable
+from functools import partial
+from pathlib import Path
 
 import structlog
 
@@ -16,8 +19,11 @@ log: structlog.typing.FilteringBoundLogger = structlog.get_logger()
 Serve = Callable[[Stack, threading.Event], None]
 
 
-def run_service(name: str, serve: Serve, *, make_secret: bool = True) -> None:
-    """Call `serve`, which returns once its event is set: on SIGTERM or Ctrl-C. Logs are JSON lines on stderr."""
+def run_service(name: str, serve: Serve, *, make_secret: bool = True, check: Callable[[], None] | None = None) -> None:
+    """Call `serve`, which returns once its event is set: on SIGTERM or Ctrl-C. Logs are JSON lines on stderr.
+
+    A service that has no port of its own gives a `check`, which raises a `VitalError` while it is unhealthy.
+    """
     structlog.configure(
         processors=[
             lambda _, __, entry: {"service": name, **entry},
@@ -33,7 +39,12 @@ def run_service(name: str, serve: Serve, *, make_secret: bool = True) -> None:
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: stopping.set())
     try:
-        serve(Stack.from_environment(make_secret=make_secret), stopping)
+        stack = Stack.from_environment(make_secret=make_secret)
+        if health_file := os.environ.pop("VITAL_HEALTH_FILE", None):  # Its children must not renew the file.
+            from vital.wire import health  # which needs `log`
+
+            health.start_heartbeat(Path(health_file), check or partial(health.require_healthy, stack, name), stopping)
+        serve(stack, stopping)
     except (VitalError, OSError) as error:
         log.error("cannot run", cause=str(error))
         sys.exit(2)
