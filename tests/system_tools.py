@@ -24,6 +24,16 @@ def private_network():
     return tuple(prefix)
 
 
+@cache
+def private_mounts():
+    """A command prefix that runs the rest, under the same process id, where it may mount what nobody else sees."""
+    prefix = (require("unshare"), "--map-root-user", "--mount")
+    trial = subprocess.run([*prefix, "mount", "-t", "tmpfs", "tmpfs", "/tmp"], capture_output=True, text=True)
+    if trial.returncode:
+        _unavailable(f"cannot mount in a namespace: {trial.stderr.strip()}")
+    return prefix
+
+
 def _unavailable(reason):
     if os.environ.get("CI") == "true":
         pytest.fail(reason)
