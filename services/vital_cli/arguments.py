@@ -1,6 +1,7 @@
 """The command line's options. This module imports nothing heavy."""
 
 import argparse
+import re
 from collections.abc import Callable
 from typing import Any, NoReturn, get_args
 
@@ -25,6 +26,21 @@ def _whole(allowed: range) -> Callable[[str], int]:
     return number
 
 
+def _cell_share(text: str) -> float:
+    parts = re.fullmatch(r"\s*([0-9]{1,6}(?:\.[0-9]{1,6})?)\s*:\s*([0-9]{1,6}(?:\.[0-9]{1,6})?)\s*", text)
+    if not parts or not (total := float(parts[1]) + float(parts[2])):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a ratio of twin to cell, such as 70:30")
+    return float(parts[2]) / total
+
+
+def _operator(text: str) -> str:
+    if text != "scripted":
+        known = text in ("camera", "browser")
+        what = f"the {text} operator does not exist in this version" if known else f"unknown operator {text!r}"
+        raise argparse.ArgumentTypeError(f"{what}; use --operator scripted")
+    return text
+
+
 def _shared(*options: tuple[str, dict[str, Any]]) -> _Parser:
     group = _Parser(add_help=False)
     for name, settings in options:
@@ -39,8 +55,19 @@ def parser() -> argparse.ArgumentParser:
     )
     task = _shared(
         ("task", {"metavar": "TASK", "help": "a built-in task's name, or a YAML file"}),
-        ("--cell", {"help": "twin, or a YAML file (default: the task's own cell)"}),
+        ("--cell", {"help": "twin, gap, or a YAML file (default: the task's own cell)"}),
+        ("--cell-seed", {"type": seed_range, "metavar": "K", "help": "draws the gap cell's errors (default: 0)"}),
     )
+    open_loop = _shared(
+        ("--open-loop", {"action": "store_true", "help": "look once before each subtask, and never try again"})
+    )
+    policy = _shared(
+        (
+            "--policy",
+            {"metavar": "P", "help": "an id, a policy's name or a task's (default: this task's promoted policy)"},
+        )
+    )
+    operator = _shared(("--operator", {"type": _operator, "required": True, "help": "only scripted in this version"}))
     compute = _shared(
         (
             "--workers",
@@ -77,10 +104,7 @@ def parser() -> argparse.ArgumentParser:
         "--episodes", type=_whole(limits.EPISODES_TO_LEARN), default=2000, metavar="N", help="(default: 2000)"
     )
 
-    record = command("record", "record demonstrations", task, script, compute)
-    record.add_argument(
-        "--operator", choices=("scripted", "camera", "browser"), required=True, help="only scripted in this version"
-    )
+    record = command("record", "record demonstrations", task, operator, script, compute)
     record.add_argument("--count", type=_whole(limits.DEMOS), default=5, metavar="N", help="(default: 5)")
     record.add_argument("--seed", type=seed_range, metavar="S", help="(default: one not used yet)")
 
@@ -90,14 +114,43 @@ def parser() -> argparse.ArgumentParser:
         "--audit", type=_whole(limits.AUDITS), default=30, metavar="N", help="to rerun in the full twin (default: 30)"
     )
 
-    train = command("train", "train a policy and promote it", model, seed, detach)
-    train.add_argument("task", metavar="TASK", help="a built-in task's name, or a YAML file")
+    train = command("train", "train a policy and promote it", task, model, seed, compute, detach)
+    train.add_argument(
+        "--mix", type=_cell_share, default=0.0, metavar="T:C", help="twin to cell demonstrations, such as 70:30"
+    )
     train.add_argument("--dataset", metavar="ID", help="(default: the task's newest)")
     train.add_argument("--epochs", type=_whole(limits.EPOCHS), metavar="N", help="at most (default: the model's own)")
 
-    evaluate = command("eval", "evaluate a policy in the full twin", task, trials, seed, compute, detach)
-    evaluate.add_argument(
-        "--policy", metavar="P", help="an id, a policy's name or a task's (default: this task's promoted policy)"
+    evaluate = command(
+        "eval", "evaluate a policy in a simulated cell", task, policy, trials, seed, open_loop, compute, detach
+    )
+    evaluate.add_argument("--disturb", action="store_true", help="move a target 5 cm during the approach, once a trial")
+
+    correct = command(
+        "correct",
+        "find a policy's failures and correct them",
+        task,
+        operator,
+        policy,
+        open_loop,
+        script,
+        compute,
+        detach,
+    )
+    correct.add_argument(
+        "--count", type=_whole(limits.DEMOS), default=5, metavar="N", help="failures to find (default: 5)"
+    )
+    correct.add_argument("--episode", metavar="E", help="play this recorded failure again, and correct it instead")
+    correct.add_argument("--seed", type=seed_range, metavar="S", help="(default: one not used yet)")
+
+    finetune = command(
+        "finetune", "learn from the corrections, and promote the result unless it is worse", task, seed, compute, detach
+    )
+    finetune.add_argument(
+        "--trials",
+        type=_whole(limits.TRIALS),
+        metavar="N",
+        help="regression scenes (default: 40, fewer for a long task)",
     )
 
     actions = command("tasks", "list, show, start and check task files").add_subparsers(dest="action", metavar="ACTION")

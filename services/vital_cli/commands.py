@@ -4,7 +4,6 @@ from argparse import Namespace
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from vital.errors import VitalError
 from vital.world import library
 
 if TYPE_CHECKING:
@@ -24,7 +23,7 @@ def run(name: str, args: Namespace) -> Result:
 def _task(args: Namespace) -> "Task":
     from vital.workflows.tasks import open_task
 
-    return open_task(args.task, args.cell)
+    return open_task(args.task, args.cell, args.cell_seed)
 
 
 def _record(args: Namespace) -> Result:
@@ -33,8 +32,6 @@ def _record(args: Namespace) -> Result:
     from vital.workflows.record import record, unused_seed
     from vital_cli.requesting import local_site, require_no_local_compute
 
-    if args.operator != "scripted":
-        raise VitalError(f"the {args.operator} operator does not exist in this version; use --operator scripted")
     script = load_script(task := _task(args), args.script)
     if stack := connected_stack():
         from vital_cli.cell_commands import record_live

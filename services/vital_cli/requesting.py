@@ -50,9 +50,12 @@ def require_no_local_compute(args: Namespace) -> None:
 def _request(args: Namespace) -> Request:
     """Every file that the arguments name is read here, on the user's machine."""
     fields: dict[str, Any] = {name: getattr(args, name) for name in REQUESTS[args.command].model_fields}
-    if "cell" in args:
-        task = open_task(args.task, args.cell)
-        fields["task"] = task.text
+    named = getattr(args, "cell", None) is not None or getattr(args, "cell_seed", None) is not None
+    if "cell" in args and (named or args.command != "train"):
+        task = open_task(args.task, args.cell, args.cell_seed)
+        fields["task"] = _stored_task(args.task) if args.command == "train" else task.text
+        if "cell" in fields:
+            fields["cell"] = task.cell.identity if named else None
         if fields.get("script"):
             fields["script"] = load_script(task, args.script)
     elif fields.get("task"):

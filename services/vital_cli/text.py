@@ -18,6 +18,11 @@ def describe(command: str, result: Result) -> str:
         return _generation(result)
     if command == "record":
         return "\n".join([f"Recorded with seed {result['seed']}:", *(f"  {item}" for item in result["episodes"])])
+    if command == "correct":
+        made = f"Corrected {len(result['episodes'])} of {len(result['failed_episodes'])} failures"
+        return "\n".join([made + (":" if result["episodes"] else "."), *(f"  {item}" for item in result["episodes"])])
+    if command == "finetune":
+        return _finetuning(result)
     if command == "train":
         return (
             f"Policy   {result['policy']} ({result['model']}), now promoted\n"
@@ -54,10 +59,28 @@ def _evaluation(result: Result) -> str:
     low, high = result["interval"]
     return (
         f"Policy   {result['policy']}\n"
-        f"Success  {result['successes']} of {result['trials']} in the twin, 95% interval {low:.1%} to {high:.1%}"
+        f"Success  {result['successes']} of {result['trials']} in {_setting(result)}, "
+        f"95% interval {low:.1%} to {high:.1%}"
         f"{_counts(result['failures'], 'failures: ')}\n"
         f"Report   {result['report']}"
     )
+
+
+def _setting(result: Result) -> str:
+    parts = ["the twin" if result["cell"] == "twin" else result["cell"], *["open loop"] * result["open_loop"]]
+    return ", ".join(parts + [f"{result['disturbed']} disturbed"] * bool(result["disturbed"]))
+
+
+def _finetuning(result: Result) -> str:
+    state = "now promoted" if result["promoted"] else "not promoted"
+    lines = [
+        f"Policy   {result['policy']}, {state}; {result['parent']} stays available",
+        f"Round    {len(result['rounds'])}, from {len(result['corrections'])} corrections in {result['cell']}",
+    ]
+    for setting, row in result["regression"].items():
+        before = "" if row["before"] is None else f"; {row['before']} before"
+        lines.append(f"Success  {row['after']} of {row['trials']} in {setting}{before}")
+    return "\n".join([*lines, f"Report   {result['report']}"])
 
 
 def _counts(counts: dict[str, int], label: str = "") -> str:

@@ -9,7 +9,8 @@ from grpc import StatusCode
 
 from vital.arm import gripper, kinematics
 from vital.arm.timing import TICK
-from vital.control.memory import Intent, Memory
+from vital.control.intent import Intent
+from vital.control.memory import Memory
 from vital.errors import VitalError
 from vital.geometry.poses import from_pose
 from vital.wire.rpc import StatusError

@@ -14,9 +14,10 @@ from vital.arm import gripper, kinematics
 from vital.arm.timing import TICK
 from vital.control.retarget import FRAME, TICKS_PER_FRAME, Hands, Retargeter
 from vital.control.sequencer import held_role
+from vital.control.source import Source
 from vital.control.tracker import Tracker
 from vital.geometry.poses import Array, invert, transform
-from vital.world.state import Command, Observation, Source
+from vital.world.state import Command, Observation
 from vital.world.task import Task
 
 _SMOOTHING = 0.35  # of each of two stages, a frame

@@ -28,12 +28,15 @@ class Intent:
     ) -> Array:
         """world_from_tcp at the event, given the target and the held object as they are, with their sizes as shares."""
         moved = self._target_motion(task, target_pose, target_size) if self.target else IDENTITY
-        if self.event == "grasp":
-            wanted: Array = moved @ self.tool
-            return wanted
-        point = invert(self.moving_from_tcp @ self.tcp_from_object)[:3, 3]
-        wanted = moved @ self.tool @ self.tcp_from_object @ transform((1 - size) * point) @ invert(tcp_from_object)
+        wanted: Array = moved @ self.tool
+        if self.event != "grasp":
+            wanted = wanted @ self.tcp_from_object @ transform((1 - size) * self.point) @ invert(tcp_from_object)
         return wanted
+
+    @property
+    def point(self) -> Array:
+        """Of the object, in its own frame: the one that is brought to the anchor."""
+        return invert(self.moving_from_tcp @ self.tcp_from_object)[:3, 3]
 
     def _target_motion(self, task: Task, pose: Array, size: float) -> Array:
         shape, before = task.shapes[self.target or ""], self.target_pose

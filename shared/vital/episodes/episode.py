@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from vital.episodes.messages import Source
+from vital.control.source import Source
 from vital.geometry.poses import Array
 from vital.world.parts import Name
 from vital.world.spec import Spec

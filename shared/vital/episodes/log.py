@@ -14,6 +14,7 @@ from mcap.reader import SeekingReader
 from mcap.writer import MCAP0_MAGIC
 from zstandard import ZstdError
 
+from vital.control.source import Source
 from vital.episodes import container, messages
 from vital.episodes.container import Cover, LogWriter
 from vital.episodes.convert import scene_from_text, scene_text
@@ -55,7 +56,7 @@ def read(path: Path) -> Episode:
         task_text, scene_json = container.read_setting(records)
         task, scene = Task.model_validate_json(task_text), scene_from_text(scene_json)
         found = (message for _, message in _messages(file, cover, FRAME_TOPICS.values()))
-        unattended: messages.Source = "human" if cover.header.origin == "scripted" else "policy"
+        unattended: Source = "human" if cover.header.origin == "scripted" else "policy"
         moments = framed_moments(found) if cover.framed else resampled_moments(found, unattended)
         if not moments:
             raise VitalError(f"{path}: no robot state was recorded in this episode; remove it with `vital remove`")

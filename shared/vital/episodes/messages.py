@@ -2,9 +2,11 @@
 
 from collections import Counter
 from functools import cache
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, TypeVar
 
 from msgspec import Meta, MsgspecError, Struct, msgpack
+
+from vital.control.source import Source
 
 VERSION = 1
 
@@ -13,7 +15,6 @@ Count = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 Pose = tuple[Real, Real, Real, Real, Real, Real, Real]  # x, y, z, qx, qy, qz, qw
 Joints = tuple[Real, Real, Real, Real, Real, Real]
 Point = tuple[Real, Real, Real]
-Source = Literal["human", "policy", "residual"]  # who drives: a person, the policy, or the policy with a nudge
 
 
 class Message(Struct, kw_only=True):

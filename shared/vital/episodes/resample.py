@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from vital.arm import gripper
 from vital.arm.timing import TICK
+from vital.control.source import Source
 from vital.episodes.frames import Moment
 from vital.episodes.messages import (
     AppliedCommand,
@@ -21,7 +22,6 @@ from vital.episodes.messages import (
     OperatorHands,
     RobotState,
     SceneFacts,
-    Source,
 )
 
 _PERIOD = 1 / 30

@@ -164,5 +164,5 @@ class _Reading:
         """A policy goes home between subtasks, and may bend its wrist the other way there; neither is the subtask's."""
         joints = np.array([frame.observation.joints[part.arm] for frame in self._frames[part.begin : part.at]])
         away = np.abs(joints[:, None] - self._task.cell.postures[part.arm]).max(axis=2).min(axis=1)
-        waiting = np.flatnonzero(away < _WAITING) if part.event == "grasp" else ()
+        waiting = np.flatnonzero((away < _WAITING) & (part.event == "grasp"))
         return part.begin + int(waiting[-1]) if len(waiting) else part.begin

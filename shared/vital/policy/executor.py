@@ -51,7 +51,7 @@ class Executor:
             memory = replace(memory, course=None, gave_up="off_course")
         elif not self._open_loop:
             memory = steered(self._task, observation, memory, belief, course)
-        return memory.course and memory.course.command(None if self._open_loop else LOOK), memory
+        return memory.course.command(None if self._open_loop else LOOK) if memory.course else None, memory
 
     def pack(self, memory: Memory) -> bytes:
         return memory.pack()

@@ -65,7 +65,7 @@ class Policy:
         return weights | {"output_mean": weights["output_mean"] + self.arrays.get(CELLS + cell, 0)}
 
     def _nominal(self, cell: str) -> Callable[[Queries], Tracks]:
-        """`replay` learns nothing: it re-anchors the demonstration that began nearest. Only sequence models need torch."""
+        """`replay` learns nothing: it re-anchors the demonstration that began nearest. The spline needs no torch."""
         if self.record.model == "replay":
             augmenter = Augmenter(self.traces, None)
             return lambda queries: Tracks.of(augmenter(queries))

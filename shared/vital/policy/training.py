@@ -101,7 +101,7 @@ def _first_term(model: Model, sources: list[Source]) -> Tensor:
 
 def _joined(sources: list[Source], batches: list[Batch]) -> list[Tensor]:
     of_cell = [torch.full((len(batch[0]),), float(s.of_cell)) for s, batch in zip(sources, batches, strict=True)]
-    return [torch.cat(column) for column in (*zip(*batches, strict=True), of_cell)]
+    return [torch.cat(list(column)) for column in (*zip(*batches, strict=True), of_cell)]
 
 
 def _drawn(sources: list[Source], sizes: list[int]) -> Tensor:

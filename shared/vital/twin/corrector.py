@@ -1,6 +1,6 @@
 """The scripted corrector stands in for a person who watches a run and steps in.
 
-It sees the true scene and where the gripper is heading, reacts late and imprecisely, and acts only by hands and presses.
+It sees the true scene and where the gripper is heading, reacts late and imprecisely, and has only hands and presses.
 """
 
 from collections import deque

@@ -7,12 +7,13 @@ from typing import Protocol
 import numpy as np
 
 from vital.control.retarget import Hands, Retargeter
+from vital.control.source import Source
 from vital.episodes.episode import Frame
 from vital.geometry.poses import Array
 from vital.twin.cells import open_cell
 from vital.twin.full import Twin
 from vital.twin.trial import run_trial
-from vital.world.state import Command, Observation, Scene, Source
+from vital.world.state import Command, Observation, Scene
 from vital.world.task import Task
 
 Operator = Callable[[Observation], Hands | None]

@@ -1,7 +1,7 @@
 """The gap cell: the full twin with a misplaced camera, late commands, and objects that are not quite as described."""
 
 from collections import deque
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -10,13 +10,14 @@ from vital.geometry.poses import UP, Array, apply, transform
 from vital.twin.engine import bullet
 from vital.twin.full import Twin
 from vital.world.gap import Gap
-from vital.world.objects import Object
 from vital.world.spec import Spec
 from vital.world.state import Command, Observation, Scene
-from vital.world.task import Role, Task
+from vital.world.task import Task
 
 _CAMERA = np.array([0.85, 0.0, 1.0])  # from the middle of the regions
 _SIGHTED = np.array([[-0.7], [0.0], [0.7]])  # points along an object's longest side, in half lengths
+
+S = TypeVar("S", bound=Spec)
 
 
 def as_it_is(task: Task, scene: Scene) -> Task:
@@ -26,17 +27,17 @@ def as_it_is(task: Task, scene: Scene) -> Task:
     rng, roles = np.random.default_rng([gap.seed, scene.seed]), {}
     for name, role in task.objects.items():
         thing = role.object
-        size, mass, friction = (rng.uniform(*sorted(span)) for span in (gap.size, gap.mass, gap.friction))
-        changed = {"scale": size * (thing.scale or 1), "mass": mass * thing.mass, "friction": friction * thing.friction}
-        roles[name] = Role.model_construct(
-            object=Object.model_construct(**_fields(thing) | changed), region=role.region
+        size, mass, friction = (rng.uniform(min(span), max(span)) for span in (gap.size, gap.mass, gap.friction))
+        drawn = _unchecked(
+            thing, scale=size * (thing.scale or 1), mass=mass * thing.mass, friction=friction * thing.friction
         )
-    return Task.model_construct(**_fields(task) | {"objects": roles})
+        roles[name] = _unchecked(role, object=drawn)
+    return _unchecked(task, objects=roles)
 
 
-def _fields(spec: Spec) -> dict[str, Any]:
-    """For copies that are not checked: a drawn mass may pass a limit that holds for described ones."""
-    return {name: getattr(spec, name) for name in type(spec).model_fields}
+def _unchecked(spec: S, **changes: Any) -> S:
+    """A changed copy. A drawn mass may pass a limit that holds for described ones."""
+    return spec.model_construct(**{name: getattr(spec, name) for name in type(spec).model_fields} | changes)
 
 
 class GapTwin(Twin):

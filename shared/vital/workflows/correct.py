@@ -90,16 +90,34 @@ def correct(
     }
 
 
-def correct_recorded(
-    workspace: Workspace, cluster: Cluster, episode: str, item: str, script: Script, seed: int
+def recorded_failure(workspace: Workspace, task: Task, item: str, cell: str | None) -> Episode:
+    episode = log.read(workspace.path(workspace.find(item, ("episodes",)), item))
+    header = episode.header
+    if header.task != task.name:
+        raise VitalError(f"{item} is an episode of {header.task}, not of {task.name}")
+    if header.failure is None:
+        raise VitalError(f"{item} succeeded, so there is nothing to correct; see `vital list --outcome failure`")
+    if cell not in (None, header.cell):
+        raise VitalError(f"{item} was recorded in {header.cell}, and is played again there; leave --cell out")
+    return episode
+
+
+def replay(
+    workspace: Workspace,
+    cluster: Cluster,
+    parent: str,
+    failed: Episode,
+    item: str,
+    script: Script,
+    seed: int,
+    *,
+    open_loop: bool,
 ) -> dict[str, Any]:
     """Play a recorded failure again, in its cell and from its scene, with the corrector at hand."""
-    failed = log.read(workspace.path("episodes", episode))
-    policy = Policy.read(workspace.path("policies", item))
-    case = _Case(failed.task.text, item, policy, failed.header.open_loop, script, seed)
-    correction = cluster.get(cluster.submit("validate", _corrected, case, failed.scene, episode))
+    case = _Case(failed.task.text, item, Policy.read(workspace.path("policies", item)), open_loop, script, seed)
+    correction = cluster.get(cluster.submit("validate", _corrected, case, failed.scene, parent))
     write_atomically(workspace.path("episodes", correction.id), correction.data)
-    return _summary([correction]) | {"failed_episodes": [episode], "searched": 0, "seed": seed}
+    return _summary([correction]) | {"failed_episodes": [parent], "searched": 0, "seed": seed}
 
 
 def _summary(corrections: list[_Stored]) -> dict[str, Any]:

@@ -2,12 +2,12 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 from vital.episodes import log
 from vital.episodes.episode import Episode
-from vital.errors import VitalError
+from vital.errors import VitalError, tally
 from vital.generate import job
 from vital.generate.chunks import METHOD
 from vital.generate.cluster import Cluster
@@ -17,7 +17,7 @@ from vital.store.files import held
 from vital.store.records import Job, Manifest, edition
 from vital.store.workspace import Workspace, make_id
 from vital.workflows.progress import bar, say
-from vital.workflows.record import own_demonstrations
+from vital.workflows.record import demonstrations, own_demonstrations
 from vital.world.task import Task, task_from_text
 
 _UNSOUND = 0.25  # share of failed audits past which a dataset is not used unasked
@@ -27,7 +27,7 @@ def default_demonstrations(workspace: Workspace, task: Task) -> list[str]:
     """The user's own demonstrations or, failing those, any that `learn` made for the task as it now is."""
     if own := own_demonstrations(workspace, task.name):
         return own
-    stored = workspace.ids("episodes", task.name)
+    stored = list(demonstrations(workspace, task.name))
     if made := [item for item in stored if edition(log.read(workspace.path("episodes", item)).task) == edition(task)]:
         return made
     raise VitalError(
@@ -36,18 +36,15 @@ def default_demonstrations(workspace: Workspace, task: Task) -> list[str]:
     )
 
 
-def prepare(
-    workspace: Workspace, task: Task, demonstrations: list[str], episodes: int, seed: int
-) -> tuple[Job, Lessons]:
+def prepare(workspace: Workspace, task: Task, items: list[str], episodes: int, seed: int) -> tuple[Job, Lessons]:
     """Read and segment the demonstrations. Any that cannot be learned from is refused here, before work starts."""
-    demonstrations = sorted(demonstrations)
-    paths = [workspace.path("episodes", item) for item in demonstrations]
+    paths = [workspace.path("episodes", item) for item in sorted(items)]
     origins: Counter[str] = Counter(log.read_header(path).origin for path in paths)
-    lessons = learn_lessons(task, _shown(task, paths))
+    lessons = learn_lessons(task, shown_in(task, paths))
     recipe = Job(
         task=task.name,
         task_text=task.text,
-        demonstrations=demonstrations,
+        demonstrations=sorted(items),
         origins=origins,
         skills=lessons.skills,
         episodes=episodes,
@@ -57,20 +54,16 @@ def prepare(
 
 
 def generate(
-    workspace: Workspace, cluster: Cluster, recipe: Job, lessons: Lessons, audited: int = job.AUDITED
-) -> tuple[str, Manifest]:
-    """The same recipe names the same dataset, so running it again goes on from the whole chunks that are there."""
-    return generate_on_demand(workspace, lambda: nullcontext(cluster), recipe, lessons, audited)
-
-
-def generate_on_demand(
     workspace: Workspace,
     connect: Callable[[], AbstractContextManager[Cluster]],
     recipe: Job,
     lessons: Lessons,
-    audited: int,
+    audited: int = job.AUDITED,
 ) -> tuple[str, Manifest]:
-    """`generate`, connecting to a cluster only if there is work left."""
+    """The same recipe names the same dataset, so running it again goes on from the whole chunks that are there.
+
+    It connects to a cluster only if there is work left.
+    """
     item = make_id(recipe.task, "datasets", METHOD, recipe.model_dump_json(exclude={"created"}))
     dataset = Dataset(workspace.path("datasets", item))
     dataset.folder.mkdir(parents=True, exist_ok=True)
@@ -86,16 +79,17 @@ def generate_on_demand(
         manifest = dataset.manifest()
     audit = manifest.audit
     if audit.failed > max(2, _UNSOUND * audit.checked):
-        causes = ", ".join(f"{cause.replace('_', ' ')}: {count}" for cause, count in audit.causes.items())
+        causes, anyway = tally(audit.causes), f", or train on it all the same with `vital train --dataset {item}`"
         raise VitalError(
             f"{dataset.folder}: {audit.failed} of {audit.checked} accepted episodes fail in the full twin ({causes}); "
-            f"demonstrate with a firmer grasp, or train on it all the same with `vital train --dataset {item}`"
+            f"demonstrate with a firmer grasp{'' if recipe.cell else anyway}"
         )
-    workspace.make_current(recipe.task, dataset=item)
+    if recipe.cell is None:
+        workspace.make_current(recipe.task, dataset=item)
     return item, manifest
 
 
-def _shown(task: Task, paths: list[Path]) -> Iterator[tuple[str, Episode]]:
+def shown_in(task: Task, paths: list[Path]) -> Iterator[tuple[str, Episode]]:
     """Demonstrations are found by the task's name, which another file may share and an edit leaves alone."""
     earlier = 0
     for path in paths:

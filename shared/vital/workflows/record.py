@@ -8,14 +8,17 @@ import numpy as np
 
 from vital.episodes import log
 from vital.episodes.episode import Episode, Header
-from vital.errors import VitalError
+from vital.errors import VitalError, tally
 from vital.generate.cluster import Cluster
 from vital.store.files import write_atomically
 from vital.store.workspace import Workspace, make_id
 from vital.twin.demonstrate import demonstrate
+from vital.twin.gap import as_it_is
 from vital.twin.operator import ScriptedOperator
 from vital.twin.script import Script
+from vital.workflows import limits
 from vital.workflows.progress import bar, say
+from vital.world.cell import is_exact
 from vital.world.scenes import Purpose, draw_scene, stream
 from vital.world.task import Task, task_from_text
 
@@ -56,31 +59,42 @@ def record(
 
 
 def headers(workspace: Workspace, task: str) -> dict[str, Header]:
-    """The task's stored demonstrations, oldest first."""
+    """The task's stored episodes, oldest first."""
     return {item: log.read_header(workspace.path("episodes", item)) for item in workspace.ids("episodes", task)}
 
 
+def demonstrations(workspace: Workspace, task: str) -> dict[str, Header]:
+    """Those that show the task being done: no failure, no policy's run and no correction."""
+    found = headers(workspace, task).items()
+    return {item: h for item, h in found if h.failure is None and h.origin not in ("policy", "corrected")}
+
+
 def own_demonstrations(workspace: Workspace, task: str) -> list[str]:
-    """Those that the user recorded, as against those that `learn` made for itself."""
-    return [item for item, header in headers(workspace, task).items() if not header.automatic]
+    """Those that the user recorded, as against those that `learn` made for itself.
+
+    If any is from the twin, those from a cell are left for `--mix`, since their poses carry that cell's errors.
+    """
+    own = {item: header for item, header in demonstrations(workspace, task).items() if not header.automatic}
+    return [item for item, header in own.items() if is_exact(header.cell)] or list(own)
 
 
 def unused_seed(workspace: Workspace, task: str) -> int:
-    """A seed whose scenes have not been shown yet, so that recording again adds something."""
+    """A seed whose scenes have not been shown yet, so that recording or correcting again adds something."""
     used = [-1]
     for item in workspace.ids("episodes", task):
         with suppress(VitalError):  # A damaged episode does not stop the recording of others.
             if not (header := log.read_header(workspace.path("episodes", item))).automatic:
                 used.append(header.seed)
-    return max(used) + 1
+    return (max(used) + 1) % len(limits.SEED)
 
 
 def _record_one(task_text: str, script: Script, seed: int, turn: int, automatic: bool) -> _Take:
     task, rng = task_from_text(task_text), stream(Purpose.DEMONSTRATION, seed, turn)
     causes: Counter[str] = Counter()
     for _ in range(_TAKES):
-        operator = ScriptedOperator(task, script, turn, rng)
-        frames, failure = demonstrate(task, scene := draw_scene(task, rng), operator)
+        scene = draw_scene(task, rng)
+        operator = ScriptedOperator(as_it_is(task, scene), script, turn, rng)
+        frames, failure = demonstrate(task, scene, operator)
         if not failure and any(frame.closed.any() for frame in frames):
             duration = frames[-1].observation.time
             header = Header(
@@ -98,8 +112,7 @@ def _record_one(task_text: str, script: Script, seed: int, turn: int, automatic:
                 log.encode(Episode(header, task, frames, scene)),
             )
         causes[operator.gave_up or failure or "already_done"] += 1
-    found = ", ".join(f"{cause.replace('_', ' ')}: {number}" for cause, number in causes.most_common())
     raise VitalError(
-        f"the scripted operator failed {task.name} {_TAKES} times in a row ({found}); "
+        f"the scripted operator failed {task.name} {_TAKES} times in a row ({tally(causes)}); "
         "see `vital tasks check`, or show it another grasp with --script"
     )

@@ -10,10 +10,11 @@ from pydantic import Field, ValidationError
 
 from vital.errors import VitalError, unknown_name
 from vital.store.workspace import KINDS, Kind
-from vital.twin.script import Script
+from vital.twin.script import Script, load_script
 from vital.workflows import limits, policies, stored
 from vital.workflows.request import Id, LongRequest, Request, Result, StoredTask, TaskText, first_mistake, within
 from vital.workflows.site import Site
+from vital.world.cell import is_exact
 from vital.world.parts import Name
 from vital.world.task import task_from_text
 
@@ -43,12 +44,12 @@ class Generate(LongRequest):
     audit: Annotated[int, within(limits.AUDITS)]
 
     def run(self, site: Site) -> Result:
-        from vital.workflows.generate import default_demonstrations, generate_on_demand, prepare
+        from vital.workflows.generate import default_demonstrations, generate, prepare
 
         task, workspace = task_from_text(self.task), site.workspace
         shown = site.chosen("demonstrations", lambda: default_demonstrations(workspace, task))
         recipe, lessons = prepare(workspace, task, shown, self.episodes, self.seed)
-        item, manifest = generate_on_demand(workspace, site.cluster, recipe, lessons, self.audit)
+        item, manifest = generate(workspace, site.cluster, recipe, lessons, self.audit)
         return {"dataset": item} | manifest.model_dump(exclude={"chunks"})
 
 
@@ -58,17 +59,26 @@ class Train(LongRequest):
     model: limits.Model
     seed: Seed
     epochs: Annotated[int, within(limits.EPOCHS)] | None = None
+    mix: Annotated[float, Field(ge=0, le=1)] = 0.0  # the cell's share
+    cell: Id | None = None  # its identity
 
     def run(self, site: Site) -> Result:
+        from vital.workflows.mix import cell_dataset
+
         name, task = self.task.resolve(site)
         dataset = site.chosen("dataset", lambda: stored.choose_dataset(site.workspace, name, self.dataset, task))
 
-        from vital.workflows.train import train
+        if self.cell and not self.mix and not is_exact(self.cell):
+            raise VitalError("--cell chooses whose demonstrations --mix takes; add a ratio such as --mix 70:30")
+        of_cell = cell_dataset(site, dataset, self.cell, self.seed) if self.mix else None
 
-        item, policy = train(site.workspace, dataset, self.model, self.seed, self.epochs)
+        from vital.workflows.train import Mix, train
+
+        mix = Mix(of_cell, self.mix) if of_cell else None
+        item, policy = train(site.workspace, dataset, self.model, self.seed, self.epochs, mix)
         training = policy.record.training
         summary = training.model_dump(exclude={"train_loss", "validation_loss"}) | {"epochs": len(training.train_loss)}
-        return {"policy": item, "model": self.model, "dataset": dataset} | summary
+        return {"policy": item, "model": self.model, "dataset": dataset, "cell_dataset": of_cell} | summary
 
 
 class Evaluate(LongRequest):
@@ -76,13 +86,58 @@ class Evaluate(LongRequest):
     policy: Id | None = None
     trials: Trials
     seed: Seed
+    open_loop: bool = False
+    disturb: bool = False
 
     def run(self, site: Site) -> Result:
+        from vital.workflows import evaluate
         from vital.workflows.runs import evaluate_stored
 
         task = task_from_text(self.task)
         policy = site.chosen("policy", lambda: stored.choose_policy(site.workspace, task, self.policy))
-        return evaluate_stored(site, task, policy, self.trials, self.seed)
+        return evaluate_stored(
+            site, task, policy, self.trials, evaluate.Trials(self.seed, self.open_loop, self.disturb)
+        )
+
+
+class Correct(LongRequest):
+    task: TaskText
+    cell: Id | None = None  # its identity, if the user named a cell
+    policy: Id | None = None
+    episode: Id | None = None
+    count: Annotated[int, within(limits.DEMOS)] = 5
+    seed: Seed | None = None
+    open_loop: bool = False
+    script: Script | None = None
+
+    def run(self, site: Site) -> Result:
+        from vital.workflows import correct, record
+
+        task, workspace = task_from_text(self.task), site.workspace
+        script = self.script or load_script(task, None)
+        seed = site.chosen("seed", lambda: record.unused_seed(workspace, task.name) if self.seed is None else self.seed)
+        if self.episode:
+            failed = correct.recorded_failure(workspace, task, self.episode, self.cell)
+            ran = failed.header.policy if failed.header.policy in workspace.ids("policies") else None
+            policy = site.chosen("policy", lambda: stored.choose_policy(workspace, task, self.policy or ran))
+            open_loop = self.open_loop or failed.header.open_loop
+            with site.cluster() as ray:
+                return correct.replay(workspace, ray, self.episode, failed, policy, script, seed, open_loop=open_loop)
+        policy = site.chosen("policy", lambda: stored.choose_policy(workspace, task, self.policy))
+        with site.cluster() as ray:
+            return correct.correct(workspace, ray, task, policy, script, self.count, seed, open_loop=self.open_loop)
+
+
+class Finetune(LongRequest):
+    task: TaskText
+    cell: Id | None = None  # its identity, if the user named a cell
+    trials: Trials | None = None
+    seed: Seed = 0
+
+    def run(self, site: Site) -> Result:
+        from vital.workflows.finetune import finetune
+
+        return finetune(site, task_from_text(self.task), self.cell, self.trials, self.seed)
 
 
 class List(Request):
@@ -152,6 +207,8 @@ REQUESTS: dict[str, type[Request]] = {
     "generate": Generate,
     "train": Train,
     "eval": Evaluate,
+    "correct": Correct,
+    "finetune": Finetune,
     "list": List,
     "show": Show,
     "remove": Remove,

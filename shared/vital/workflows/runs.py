@@ -1,9 +1,8 @@
 """Whole runs that end in a report: evaluating a stored policy, and learning one from start to finish."""
 
-import time
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import nullcontext
+from pathlib import Path
 from typing import Any
 
 from vital.errors import VitalError
@@ -13,8 +12,8 @@ from vital.store.files import write_atomically
 from vital.store.workspace import Workspace, make_id
 from vital.twin.script import Script, load_script
 from vital.workflows import generate, record
-from vital.workflows.evaluate import evaluate, failures
-from vital.workflows.progress import say
+from vital.workflows.evaluate import Outcome, Trials, evaluate, failures
+from vital.workflows.progress import say, timed
 from vital.workflows.report.gather import gather
 from vital.workflows.report.interval import wilson_interval
 from vital.workflows.report.page import render
@@ -24,10 +23,12 @@ from vital.world.task import Task
 DEMONSTRATIONS = 5
 
 
-def evaluate_stored(site: Site, task: Task, item: str, trials: int, seed: int) -> dict[str, Any]:
+def evaluate_stored(site: Site, task: Task, item: str, count: int, trials: Trials) -> dict[str, Any]:
     policy = Policy.read(site.workspace.path("policies", item))
+    if policy.record.cells and task.cell.gap and task.cell.identity not in policy.record.cells:
+        say(f"{item} has corrections for {', '.join(policy.record.cells)}, which do not apply in {task.cell.identity}.")
     with site.cluster() as ray:
-        return _judge(site.workspace, ray, task, item, policy, trials, seed, {})
+        return _judge(site.workspace, ray, task, item, policy, count, trials, {})
 
 
 def learn(
@@ -56,18 +57,32 @@ def learn(
         say(f"You have no demonstrations of {task.name}, so the scripted operator makes {demos or DEMONSTRATIONS}.")
     with site.cluster() as ray:
         if prepared is None:
-            with _timed(seconds, "demonstrate"):
+            with timed(seconds, "demonstrate"):
                 made = record.record(workspace, ray, task, operator, demos or DEMONSTRATIONS, seed, automatic=True)
                 prepared = generate.prepare(workspace, task, made, episodes, seed)
-        with _timed(seconds, "generate"):
-            dataset, manifest = generate.generate(workspace, ray, *prepared)
-        with _timed(seconds, "train"):
+        with timed(seconds, "generate"):
+            dataset, manifest = generate.generate(workspace, lambda: nullcontext(ray), *prepared)
+        with timed(seconds, "train"):
             from vital.workflows.train import train
 
             item, policy = train(workspace, dataset, model, seed)
-        result = _judge(workspace, ray, task, item, policy, trials, seed, seconds)
+        result = _judge(workspace, ray, task, item, policy, trials, Trials(seed), seconds)
     made_from = {"demonstrations": prepared[0].demonstrations, "dataset": dataset}
     return result | made_from | manifest.model_dump(exclude={"chunks", "digest"})
+
+
+def write_report(
+    workspace: Workspace,
+    task: Task,
+    item: str,
+    policy: Policy,
+    outcomes: list[Outcome],
+    trials: Trials,
+    seconds: dict[str, float],
+) -> Path:
+    path = workspace.path("reports", make_id(task.name, "reports", task.digest, item, len(outcomes), trials))
+    write_atomically(path, render(gather(task, item, policy, outcomes, trials, seconds)).encode())
+    return path
 
 
 def _judge(
@@ -76,30 +91,24 @@ def _judge(
     task: Task,
     item: str,
     policy: Policy,
-    trials: int,
-    seed: int,
+    count: int,
+    trials: Trials,
     seconds: dict[str, float],
 ) -> dict[str, Any]:
-    with _timed(seconds, "evaluate"):
-        outcomes = evaluate(ray, task, policy, trials, seed)
-    report = workspace.path("reports", make_id(task.name, "reports", task.digest, item, trials, seed))
-    write_atomically(report, render(gather(task, item, policy, outcomes, seed, seconds)).encode())
+    with timed(seconds, "evaluate"):
+        outcomes = evaluate(ray, task, policy, count, trials)
     successes, arms = sum(outcome.failure is None for outcome in outcomes), list(task.cell.arms)
     return {
         "policy": item,
+        "cell": task.cell.identity,
+        "open_loop": trials.open_loop,
+        "disturbed": sum(outcome.disturbed for outcome in outcomes),
         "successes": successes,
-        "trials": trials,
-        "interval": wilson_interval(successes, trials),
+        "trials": count,
+        "interval": wilson_interval(successes, count),
         "failures": failures(outcomes),
         "already_done": sum(outcome.failure is None and not outcome.picks for outcome in outcomes),
         "picks": dict.fromkeys(arms, 0) | Counter(arms[arm] for outcome in outcomes for arm in outcome.picks),
-        "report": str(report),
+        "report": str(write_report(workspace, task, item, policy, outcomes, trials, seconds)),
         "seconds": seconds,
     }
-
-
-@contextmanager
-def _timed(seconds: dict[str, float], stage: str) -> Iterator[None]:
-    began = time.perf_counter()
-    yield
-    seconds[stage] = round(time.perf_counter() - began, 2)

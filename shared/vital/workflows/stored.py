@@ -4,9 +4,9 @@ from typing import Any, get_args
 
 from vital.episodes import labels, log
 from vital.episodes.episode import Episode, Header
-from vital.episodes.segments import segment
 from vital.errors import VitalError, unknown_name
 from vital.generate.dataset import Dataset
+from vital.generate.hindsight import routines_in
 from vital.policy.policy import Policy
 from vital.store.records import edition
 from vital.store.workspace import Kind, Workspace, task_of
@@ -64,7 +64,8 @@ def details(site: Site, item: str) -> dict[str, Any]:
     if kind == "policies":
         record = Policy.read(path).record
         training = record.training.model_dump(exclude={"train_loss", "validation_loss"})
-        return shown | {"subtasks": record.skills.subtasks, "epochs": len(record.training.train_loss)} | training
+        shown |= {"subtasks": record.skills.subtasks, "epochs": len(record.training.train_loss)} | training
+        return shown | record.model_dump(include={"cells", "rounds"})
     return shown
 
 
@@ -79,10 +80,13 @@ def choose_dataset(workspace: Workspace, task: str, name: str | None, as_now: Ta
         workspace.find(name, ("datasets",))
         if task_of(name) != task:
             raise VitalError(f"{name} is a dataset of {task_of(name)}, not of {task}")
+        if cell := Dataset(workspace.path("datasets", name)).job()[0].cell:
+            raise VitalError(f"{name} is made from episodes in {cell}; it is used by `vital finetune` or `--mix`")
         if not fits(name):
             say(f"{name} was generated when {task} had other objects, regions or another goal.")
         return name
     finished = [item for item in workspace.ids("datasets", task) if Dataset(workspace.path("datasets", item)).finished]
+    finished = [item for item in finished if not Dataset(workspace.path("datasets", item)).job()[0].cell]
     if not finished:
         raise VitalError(f"{workspace.root} has no finished dataset of {task}; make one with `vital generate`")
     current = workspace.current(task, strict=False).dataset
@@ -124,10 +128,10 @@ def _summary(site: Site, kind: Kind, item: str) -> dict[str, Any]:
         return site.catalog.episode(item)
     if kind == "datasets":
         dataset = Dataset(path)
-        summary = dataset.job()[0].model_dump(include={"task", "episodes", "seed", "created"})
+        summary = dataset.job()[0].model_dump(include={"task", "episodes", "seed", "cell", "created"})
         return summary | {"finished": dataset.finished and bool(dataset.manifest())}
     if kind == "policies":
-        summary = Policy.read(path).record.model_dump(include={"task", "model", "dataset", "created"})
+        summary = Policy.read(path).record.model_dump(include={"task", "model", "dataset", "parent", "created"})
         current = site.workspace.current(task_of(item), strict=False)
         return summary | {"promoted": current.policy == item, "name": current.names.get(item)}
     return {"task": task_of(item), "path": str(path)}
@@ -135,7 +139,7 @@ def _summary(site: Site, kind: Kind, item: str) -> dict[str, Any]:
 
 def _segments(episode: Episode) -> dict[str, Any]:
     try:
-        parts = [part for routine in segment(episode, episode.task) for part in routine]
+        parts = [part for routine in routines_in(episode, episode.task) for part in routine]
     except VitalError as error:
         return {"frames": len(episode.frames), "unusable": str(error)}
     arms, times = list(episode.task.cell.arms), [round(frame.observation.time, 2) for frame in episode.frames]

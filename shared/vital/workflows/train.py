@@ -16,6 +16,7 @@ from vital.policy.models import Model, build, restored
 from vital.policy.policy import CELLS, WEIGHTS, Policy
 from vital.policy.samples import SPLITS, samples_of, split_episodes
 from vital.policy.training import Batch, Source, best_device, fit
+from vital.store.catalog import Catalog
 from vital.store.files import checksum, write_atomically
 from vital.store.records import PolicyRecord, Training
 from vital.store.workspace import Workspace, make_id
@@ -51,6 +52,8 @@ def train(
     """A new policy, stored and promoted."""
     policy = fitted(workspace, item, name, seed, epochs, mix)
     policy_id = store(workspace, policy)
+    if Catalog(workspace).episodes(policy.record.task, "corrected", "success"):
+        say(f"{policy_id} starts without the corrections of {policy.record.task}; `vital finetune` adds them.")
     workspace.make_current(policy.record.task, policy=policy_id)
     return policy_id, policy
 
@@ -88,7 +91,8 @@ def fitted(
     if mix:
         own = Dataset(workspace.path("datasets", mix.dataset))
         own_job, _ = own.job()
-        assert own_job.cell and own_job.offsets
+        assert own_job.cell
+        assert own_job.offsets
         drawn = [(twin, 1 - mix.share), (_read_samples(own, seed, model), mix.share)]
         cell, cells[own_job.cell] = own_job.cell, own_job.offsets
     arrays = traces_to_arrays(lessons.traces) | {

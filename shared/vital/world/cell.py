@@ -81,7 +81,7 @@ class Cell(Spec):
         if self.gap is None:
             return self.name
         digest = hashlib.sha256(self.model_dump_json(include={"arms", "gap"}).encode()).hexdigest()
-        return f"{self.name}-{self.gap.seed}-{digest[:6]}"
+        return f"{self.name}-{self.gap.seed}@{digest[:6]}"
 
     @cached_property
     def bases(self) -> Array:
@@ -125,6 +125,11 @@ class Cell(Spec):
     def tcp(self, arm: int, joints: Array) -> Array:
         """world_from_tcp (..., 4, 4) of one arm at joints (..., 6)."""
         return kinematics.forward(self.bases[arm], joints, gripper.TOOL_LENGTH)
+
+
+def is_exact(identity: str) -> bool:
+    """Whether the cell with this identity reports true poses, as the twin does."""
+    return "@" not in identity
 
 
 def prisms_of(solids: list[Solid]) -> Prisms:

@@ -1,7 +1,6 @@
 """What a cell reports, what it is told, and what only the twin can know."""
 
 from dataclasses import dataclass, field
-from typing import Literal
 
 import numpy as np
 
@@ -9,8 +8,6 @@ from vital.arm import gripper
 from vital.geometry.poses import Array
 
 LEAD = 6  # ticks
-
-Source = Literal["human", "policy", "residual"]  # who drives: a person, the policy, or the policy with a nudge
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,11 @@
 """What a report is made from. Lengths are metres in the world frame: z is up and the table is at z = 0."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
+
+from vital.store.records import Round
 
 
 @dataclass(frozen=True)
@@ -69,3 +71,4 @@ class RunReport:
     paths: list[PathPair]
     animation: Animation | None
     seconds: dict[str, float]  # wall time by stage
+    rounds: list[Round] = field(default_factory=list)  # of corrections and fine-tuning

@@ -8,7 +8,7 @@ from vital.arm import body, gripper, kinematics
 from vital.control.attempts import Queries
 from vital.geometry.poses import IDENTITY, Array, apply, to_pose, transform, turn_exp
 from vital.policy.policy import Policy
-from vital.workflows.evaluate import FILM_PERIOD, Outcome
+from vital.workflows.evaluate import FILM_PERIOD, Outcome, Trials
 from vital.workflows.report.data import Animation, Body, Generation, PathPair, RunReport, Training, Trial
 from vital.world.parts import Solid
 from vital.world.task import Task
@@ -18,17 +18,17 @@ _ARM, _JOINT, _DARK, _FIXED = (0.78, 0.8, 0.82), (0.45, 0.66, 0.82), (0.2, 0.21,
 
 
 def gather(
-    task: Task, item: str, policy: Policy, outcomes: list[Outcome], seed: int, seconds: dict[str, float]
+    task: Task, item: str, policy: Policy, outcomes: list[Outcome], trials: Trials, seconds: dict[str, float]
 ) -> RunReport:
     record = policy.record
     made, trained = record.generation, record.training
     shown = " and ".join(f"{count} {origin}" for origin, count in record.origins.items())
     return RunReport(
         task=task.name,
-        cell=task.cell.name,
+        cell=task.cell.identity + ", open loop" * trials.open_loop + ", disturbed" * trials.disturb,
         policy=item,
         model=record.model,
-        seed=seed,
+        seed=trials.seed,
         demonstrations=shown if record.task == task.name else f"{shown}, of {record.task}",
         trials=[Trial(outcome.failure, outcome.positions) for outcome in outcomes],
         regions={name: role.region.bounds for name, role in task.objects.items()},
@@ -38,6 +38,7 @@ def gather(
         paths=_paths(policy),
         animation=_animation(task, outcomes[0]),
         seconds=seconds,
+        rounds=record.rounds,
     )
 
 
