@@ -23,6 +23,7 @@ _SIZE = 0.046  # of an object, as a share
 _SIZES = (0.88, 1.12)  # a width outside these shares is of another part of the object, and says nothing of its size
 _JUMP = (0.015, np.radians(10))
 _AVERAGED = 10  # looks
+_CLOSING, _LIFTED = 10, 0.01  # looks and m; until either, the table may keep an object askew between the pads
 _UNFELT = 2  # looks without contact, after which an object has been dropped or let go
 
 
@@ -40,6 +41,8 @@ class Grip:
     size: float  # as a share of the described one
     place: Array  # (3,) of the tool at the last look
     unfelt: int = 0
+    closing: int = 0  # looks for which its size may still be read again
+    meant: Array | None = None  # tcp_from_object as first thought
 
 
 @dataclass(frozen=True)
@@ -85,9 +88,10 @@ def updated(task: Task, belief: Belief, observation: Observation, grasping: dict
     for arm, grip in enumerate(belief.grips):
         if grip or observation.holding[arm]:
             tool = task.cell.tcp(arm, observation.joints[arm])
-            if grip is None:
+            if grip is None or (grip.closing and observation.holding[arm]):
                 belief = _gripped(task, belief, observation, arm, tool, grasping.get(arm))
-            belief = _followed(task, belief, observation, arm, tool)
+            else:
+                belief = _followed(task, belief, observation, arm, tool)
     return belief
 
 
@@ -136,6 +140,8 @@ def _nearest(task: Task, belief: Belief, tool: Array) -> tuple[str, Array] | Non
 def _gripped(
     task: Task, belief: Belief, observation: Observation, arm: int, tool: Array, meant: tuple[str, Array] | None
 ) -> Belief:
+    before = belief.grips[arm]
+    meant = (before.role, before.meant) if before and before.meant is not None else meant
     if (found := meant or _nearest(task, belief, tool)) is None:
         return belief
     role, in_hand = found[0], found[1].copy()
@@ -150,7 +156,10 @@ def _gripped(
     covariance = belief.covariance.copy()
     covariance[rows], covariance[:, rows] = 0, 0
     covariance[rows, rows] = across @ np.diag(_IN_HAND**2) @ across + np.outer(up, up) * _NOISE**2
-    return _with(replace(belief, covariance=covariance), arm, Grip(role, in_hand, size, tool[:3, 3]))
+    place, looks = (before.place, before.closing) if before else (tool[:3, 3], _CLOSING)
+    closing = (looks - 1) * int(np.linalg.norm(tool[:3, 3] - place) < _LIFTED)
+    grip = Grip(role, in_hand, size, place, closing=closing, meant=found[1])
+    return _with(replace(belief, covariance=covariance), arm, grip)
 
 
 def _followed(task: Task, belief: Belief, observation: Observation, arm: int, tool: Array) -> Belief:

@@ -19,7 +19,7 @@ from vital.control.grasps import Hold, Repertoire
 from vital.control.motion import Motion, finger_gaps
 from vital.control.skills import Move
 from vital.geometry.poses import Array, invert
-from vital.world.conditions import Condition, Held, Struck
+from vital.world.conditions import Condition, Held, Released, Struck
 from vital.world.state import Facts, Scene
 from vital.world.task import Task
 
@@ -73,6 +73,7 @@ class Planner:
     rng: np.random.Generator | None = None  # given, it varies the choices; otherwise the cheapest come first
     budget: int = 1500  # refused motions, after which a planner stops trying
     may_flip: bool = True  # whether an arm may first bend its wrist the other way
+    recovers: bool = False  # whether a carried object that can go nowhere else may be put down
     may_stay: bool = False  # whether an empty hand may go for its object from where it is, without going home first
     refusals: Counter[str] = field(default_factory=Counter)
 
@@ -109,7 +110,7 @@ class Planner:
                     found := (yield from self._fetch(flip[0].after, conditions, [arm], effort))
                 ):
                     return flip + found
-        return None
+        return (yield from self._put_down(state, carrier[0])) if carrier and self.recovers else None
 
     def episode(self, state: State) -> Search[list[Planned] | None]:
         """Routines until the task is complete, each planned from where the last is predicted to end."""
@@ -169,6 +170,15 @@ class Planner:
                 if moves and (found := (yield from self._move(state, arm, hold, condition, moves[0], effort))):
                     return found
         return None if conditions else []
+
+    def _put_down(self, state: State, arm: int) -> Search[list[Planned] | None]:
+        """Another grasp, or the other arm, may do what this one cannot."""
+        hold = state.holds[arm]
+        assert hold is not None
+        for use in self.repertoire.uses(hold.routine, aside := Released(object=hold.role)):
+            if found := (yield from self._move(state, arm, hold, aside, use.moves[-1], _EFFORTS[-1])):
+                return found
+        return None
 
     def _move(
         self, state: State, arm: int, hold: Hold, condition: Condition, move: Move, effort: _Effort

@@ -42,7 +42,9 @@ def next_motion(
     moves_done = memory.moves_done if in_hand else 0
     state = State(observation.poses, observation.joints, tuple(observation.widths), holds, finished, moves_done)
     stays = memory.resuming and memory.intent is not None and memory.intent.event == "grasp"
-    planner = Planner(repertoire, rng, may_flip=may_flip and not memory.flipped, may_stay=stays)
+    planner = Planner(
+        repertoire, rng, may_flip=may_flip and not memory.flipped, recovers=spare_grasps > 0, may_stay=stays
+    )
     (routine,) = solve(task, propose, [planner.routine(state)])
     if not routine:
         return None, replace(memory, gave_up="no_plan" if routine is None else None)

@@ -57,6 +57,11 @@ class Spec(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
+    def __eq__(self, other: object) -> bool:
+        """By the fields alone. Pydantic would also compare cached arrays, and fail."""
+        mine, theirs = self.__dict__, getattr(other, "__dict__", {})
+        return type(other) is type(self) and all(mine[name] == theirs[name] for name in self.__pydantic_fields__)
+
     def changed(self, **fields: Any) -> Self:
         """A checked copy. Unlike `model_copy`, it carries over nothing that was cached."""
         return self.model_validate({name: getattr(self, name) for name in type(self).model_fields} | fields)
