@@ -60,6 +60,20 @@ def braking(recent: Array, max_acceleration: float) -> Array:
     return targets
 
 
+def run_up(rest: Array, recent: Array, max_speed: float, max_acceleration: float) -> Array:
+    """Targets (n, ...) from `rest` that end with the `recent` two (2, ...), to go on with a path that broke off."""
+    for ticks in (4, 8, 16, 32, 64, 128, 256, 512, 1024, 2048):
+        times = np.arange(ticks + 1) / ticks
+        powers = np.column_stack([times**2, times**3])
+        targets: Array = rest + np.tensordot(powers @ np.linalg.inv(powers[-2:]), recent - rest, 1)
+        steps = np.abs(np.diff(targets, axis=0)).max() / TICK
+        changes = np.abs(np.diff(targets, 2, axis=0, prepend=rest[None])).max() / TICK**2
+        if steps <= max_speed and changes <= 0.9 * max_acceleration:
+            break
+    targets[-2:] = recent
+    return targets
+
+
 def _largest(steps: Array) -> Array:
     largest: Array = np.abs(np.moveaxis(steps, -1, 0), order="C").max(axis=0)
     return largest

@@ -1,7 +1,7 @@
 """gRPC plumbing: servers that want the secret, clients that bring it, and errors in words on both sides."""
 
 import hmac
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any
@@ -42,15 +42,25 @@ class StatusError(VitalError):
 
 @contextmanager
 def serving(
-    stack: Stack, name: str, service: ServiceDescriptor, servicer: object, threads: int = 16
+    stack: Stack,
+    name: str,
+    service: ServiceDescriptor,
+    servicer: object,
+    threads: int = 16,
+    urgent: Collection[str] = (),
 ) -> Iterator[health.HealthServicer]:
-    """Serve the servicer's methods, which are named as in the proto, with health and reflection."""
+    """Serve the servicer's methods, which are named as in the proto, with health and reflection.
+
+    Each `urgent` method, which must be unary, has threads of its own, so that it waits for no other.
+    """
     server = grpc.server(
         ThreadPoolExecutor(threads),
         interceptors=[_SecretRequired(stack.secret)],
         options=[("grpc.max_receive_message_length", MAX_REQUEST_BYTES), ("grpc.so_reuseport", 0)],
     )
     handlers = {method.name: _handler(method, getattr(servicer, method.name)) for method in service.methods}
+    for method in urgent:
+        handlers[method].unary_unary.experimental_thread_pool = ThreadPoolExecutor(threads)
     server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(service.full_name, handlers)])
     checks = health.HealthServicer()
     checks.set(service.full_name, health_pb2.HealthCheckResponse.SERVING)
