@@ -24,6 +24,8 @@ x-environment: &environment
   VITAL_REDIS_HOST: redis
   VITAL_ROBOT_HOST: robot
   VITAL_RUNNER_HOST: runner
+  VITAL_CELL_SPEED: ${VITAL_CELL_SPEED:-}
+  VITAL_WORKERS: ${VITAL_WORKERS:-}
 
 x-service: &service
   <<: [*container, *image]

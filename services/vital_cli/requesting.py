@@ -11,7 +11,7 @@ from vital.home import workspace_root
 from vital.store.catalog import Catalog
 from vital.store.workspace import Workspace
 from vital.twin.script import load_script
-from vital.wire.connected import connected_stack
+from vital.wire.connected import connected_stack, stray
 from vital.workflows.progress import say
 from vital.workflows.request import Request, Result, StoredTask
 from vital.workflows.requests import REQUESTS, parse, perform
@@ -36,6 +36,8 @@ def run(args: Namespace) -> Result:
 
 def local_site(args: Namespace) -> Site:
     workspace = Workspace(workspace_root())
+    if stray():
+        say(f"A stack seems to be running, but this command works on {workspace.root}. `vital connect` changes that.")
     connect = partial(cluster, getattr(args, "workers", None), getattr(args, "address", None))
     return Site(workspace, Catalog(workspace), connect)
 

@@ -37,8 +37,8 @@ def serve(stack: Stack, stopping: threading.Event) -> None:
     trainer = Trainer(Site(workspace, catalog), board, head)
     with alone, serving(stack, "trainer", service, trainer, MOST_WATCHERS + 16) as checks:
 
-        def set_ready(ready: bool) -> None:
-            for name in ("", service.full_name):
+        def set_ready(ready: bool, names: tuple[str, ...] = ("", service.full_name)) -> None:
+            for name in names:
                 checks.set(name, HealthCheckResponse.SERVING if ready else HealthCheckResponse.NOT_SERVING)
 
         set_ready(False)
@@ -46,7 +46,7 @@ def serve(stack: Stack, stopping: threading.Event) -> None:
             stopping,
             lambda: head.keep_up(stopping, set_ready),
             lambda: work(board, head, stopping),
-            lambda: _keep_healed(catalog, stopping),
+            lambda: _keep_healed(catalog, stopping, lambda answered: set_ready(answered, ("redis",))),
         )
 
 
@@ -62,10 +62,11 @@ def _together(stopping: threading.Event, *loops: Callable[[], None]) -> None:
         future.result()
 
 
-def _keep_healed(catalog: Catalog, stopping: threading.Event) -> None:
+def _keep_healed(catalog: Catalog, stopping: threading.Event, tell: Callable[[bool], None]) -> None:
     answered = None
     while not stopping.is_set():
         if answered != (answered := catalog.heal()):
+            tell(answered)
             log.info("the catalog is in Redis" if answered else "Redis does not answer; reading the files instead")
         stopping.wait(_HEAL_PERIOD_S)
 

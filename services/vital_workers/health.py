@@ -4,6 +4,7 @@ import sys
 import time
 from contextlib import suppress
 
+from vital.errors import VitalError
 from vital.generate.nodes import FOLDER_PREFIX, HEARTBEAT, temp_parent
 
 FRESH_S = 10.0
@@ -15,6 +16,11 @@ def joined() -> bool:
             if time.time() - heartbeat.stat().st_mtime < FRESH_S:
                 return True
     return False
+
+
+def require_joined() -> None:
+    if not joined():
+        raise VitalError("this worker has not joined the trainer's Ray head")
 
 
 if __name__ == "__main__":

@@ -19,9 +19,10 @@ _STARTING_PERIOD_S = 0.25
 def require_healthy(stack: Stack, service: str, timeout: float = 2.0) -> None:
     """For the bus, or one of `GRPC_SERVICES`."""
     if service == "bus":
-        return require_bus(stack, timeout)
-    with Connection(stack, service) as connection:
-        connection.require_healthy(timeout)
+        require_bus(stack, timeout)
+    else:
+        with Connection(stack, service) as connection:
+            connection.require_healthy(timeout)
 
 
 def start_heartbeat(path: Path, check: Callable[[], None], stopping: threading.Event) -> None:
