@@ -5,13 +5,19 @@ from dataclasses import asdict, replace
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from mcap.reader import make_reader
 from msgpack import unpackb
 from numpy.testing import assert_allclose
 
-from making import demonstration
+from making import demonstration, task_named
 from vital.episodes import container, log
+from vital.episodes.episode import Episode, Frame, Header
+from vital.episodes.labels import relabel
 from vital.errors import VitalError
+from vital.geometry.poses import from_pose
+from vital.world.state import Facts, Observation, Scene, Touch
 
 REPLAY = """
 import json, sys
@@ -47,9 +53,7 @@ def assert_same(found, expected):
         assert list(found) == list(expected)
         for key, value in expected.items():
             assert_same(found[key], value)
-    elif isinstance(expected, frozenset):
-        assert found == expected
-    elif expected is None or isinstance(expected, str):
+    elif isinstance(expected, frozenset | str | None):
         assert found == expected
     else:
         assert (np.shape(found), np.asarray(found).dtype) == (np.shape(expected), np.asarray(expected).dtype)
@@ -85,12 +89,75 @@ def test_an_episode_comes_back_value_for_value(path):
         assert_same(asdict(found), asdict(expected))
 
 
+def random_episode(rng, header):
+    """Frames of any length, even none, with hidden objects, and with nothing in them that follows from the rest."""
+    task, frames, time = task_named("hammering"), [], 0.0
+
+    def poses(*shape):
+        return from_pose(rng.normal(size=(*shape, 7)))
+
+    def some():
+        return [role for role in task.objects if rng.random() < 0.5]
+
+    def flags():
+        return rng.random(2) < 0.5
+
+    for _ in range(rng.integers(1, 6)):
+        seen = Observation(time, rng.normal(size=(2, 6)), rng.random(2), flags(), {role: poses() for role in some()})
+        touches = {(role, "peg"): Touch(time, rng.random(3), poses(), poses(), rng.random(6)) for role in some()}
+        facts = Facts({role: poses() for role in task.objects}, *(frozenset(some()) for _ in range(3)), touches)
+        told = rng.normal(size=(rng.integers(1, 8), 2, 6)), rng.random(2), rng.random(2)
+        source = ("human", "policy", "residual")[rng.integers(3)]
+        residual = rng.normal(size=(2, 3)) if source == "residual" else None
+        frames.append(Frame(seen, facts, poses(2), flags(), flags(), *told, source, residual))
+        time += int(rng.integers(4)) / 60
+    scene = Scene({role: poses() for role in task.objects}, rng.normal(size=(2, 6)), int(rng.integers(2**63)))
+    return Episode(header, task, frames, scene)
+
+
+words = st.none() | st.text(max_size=50)
+headers = st.builds(
+    Header,
+    task=st.just("hammering"),
+    cell=st.text(max_size=50),
+    failure=words,
+    duration=st.floats(0, 1e4),
+    policy=words,
+    open_loop=st.booleans(),
+    parent=words,
+    missed=st.dictionaries(st.text(max_size=20), st.integers(0, 2**40), max_size=11),
+)
+
+
+@settings(derandomize=True, database=None, deadline=None, max_examples=40)
+@given(st.integers(0, 2**32), headers)
+def test_any_episode_comes_back_and_always_gives_the_same_bytes(tmp_path_factory, seed, header):
+    episode, path = random_episode(np.random.default_rng(seed), header), tmp_path_factory.getbasetemp() / "any.mcap"
+    path.write_bytes(data := log.encode(episode))
+    again = log.read(path)
+    assert data == log.encode(random_episode(np.random.default_rng(seed), header))
+    assert again.header == header
+    for found, expected in zip(again.frames, episode.frames, strict=True):
+        assert_same(asdict(found), asdict(expected))
+    np.testing.assert_equal(asdict(again.scene), asdict(episode.scene))
+
+
+def test_relabelling_changes_the_outcome_and_nothing_else(path, short):
+    path.write_bytes(data := log.encode(short))
+    written = path.stat().st_mtime_ns
+    for cause in ("toppled", "𝄞" * 200, '"\\' * 100):
+        assert relabel(path, cause) == log.read(path).header == short.header.model_copy(update={"failure": cause})
+    relabel(path, None)
+    assert (path.read_bytes(), path.stat().st_mtime_ns, list(path.parent.iterdir())) == (data, written, [path])
+
+
 def test_any_mcap_reader_finds_poses_as_xyzw(path, short):
     # A third of a turn about (1, -1, 1).
     hand = np.array([(0, -1, 0, 0.1), (0, 0, -1, 0.2), (1, 0, 0, 0.3), (0, 0, 0, 1)])
     path.write_bytes(log.encode(replace(short, frames=[replace(short.frames[0], hands=np.array([hand, hand]))])))
     with path.open("rb") as file:
-        ((_, _, message),) = make_reader(file).iter_messages(topics=["/operator/hands"])
+        ((schema, _, message),) = make_reader(file).iter_messages(topics=["/operator/hands"])
+    assert set(json.loads(schema.data)["$defs"][schema.name]["properties"]) == set(unpackb(message.data))
     assert_allclose(unpackb(message.data)["poses"][0], (0.1, 0.2, 0.3, 0.5, -0.5, 0.5, 0.5))
 
 

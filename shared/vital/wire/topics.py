@@ -30,7 +30,5 @@ FACTS = Topic(FRAME_TOPICS[messages.SceneFacts], messages.SceneFacts, 30)
 HEAD_CAMERA = Topic("/camera/head", messages.Image, 5, "frames")
 WRIST_CAMERAS = tuple(Topic(f"/camera/wrist_{arm}", messages.Image, 5, "frames") for arm in (0, 1))
 
-TOPICS: dict[str, Topic[Any]] = {
-    topic.name: topic
-    for topic in (STATE, COMMAND, STATUS, HANDS, SKELETON, VIDEO, OBJECTS, FACTS, HEAD_CAMERA, *WRIST_CAMERAS)
-}
+_ALL: list[Topic[Any]] = [STATE, COMMAND, STATUS, HANDS, SKELETON, VIDEO, OBJECTS, FACTS, HEAD_CAMERA, *WRIST_CAMERAS]
+TOPICS = {topic.name: topic for topic in _ALL}
