@@ -10,12 +10,21 @@ from vital.wire.stack import Stack
 from vital.wire.v1 import runner_pb2
 from vital_runner.servicer import RunnerServicer
 
+# A client that has frozen or dropped off the network closes nothing, and its runs would go on.
+_FIND_LOST_CLIENTS = [
+    ("grpc.keepalive_time_ms", 1000),
+    ("grpc.keepalive_timeout_ms", 4000),
+    ("grpc.http2.ping_timeout_ms", 4000),
+    ("grpc.http2.max_pings_without_data", 0),
+]
+
 
 def serve(stack: Stack, stopping: threading.Event) -> None:
     gc.freeze()  # A full collection that walked the libraries' objects would starve the arms of commands.
     with Publisher(stack) as publisher:
         servicer = RunnerServicer(stack, publisher)
-        with serving(stack, "runner", runner_pb2.DESCRIPTOR.services_by_name["Runner"], servicer):
+        service = runner_pb2.DESCRIPTOR.services_by_name["Runner"]
+        with serving(stack, "runner", service, servicer, options=_FIND_LOST_CLIENTS):
             stopping.wait()
             servicer.shut_down()
 

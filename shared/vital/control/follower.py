@@ -96,7 +96,7 @@ class Follower(Supervised):
         """Put a command in place of what is queued from tick `start` on. One that is refused changes nothing."""
         self._supervisor.check_form(command)
         if start > self.tick + self.queued:
-            raise RefusedError("the command starts after the end of what is queued")
+            raise (LateError if self.strayed else RefusedError)("the command starts after the end of what is queued")
         passed, kept = max(self.tick - start, 0), self._queue.rows(slice(max(start - self.tick, 0)))
         joints, widths = command.joints[passed:], command.widths[passed:]
         if not len(joints):

@@ -36,6 +36,8 @@ class Supervisor:
             raise RefusedError("a gripper's width is outside its stroke")
         if not ((forces >= gripper.MIN_FORCE) & (forces <= gripper.MAX_FORCE)).all():
             raise RefusedError("a grip force is outside the gripper's range")
+        if command.look_after is not None and command.look_after < 1:
+            raise RefusedError("the command would have the controller look again before a tick has passed")
         self._check_limits(joints)
 
     def check_path(self, recent: Array, joints: Array, widths: Array, observation: Observation, cleared: int) -> None:

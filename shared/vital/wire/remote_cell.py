@@ -40,6 +40,7 @@ class RemoteCell(Supervised):
         self._widths = [np.full(len(scene.joints), gripper.STROKE)] * _BEFORE
         self._forces = np.full(len(scene.joints), gripper.MIN_FORCE)
         self._detours = 0  # ticks of run-ups
+        self._resumed = 0  # the tick that the last of them led to
         self._look = 0  # the tick at which the controller observes next
 
     @property
@@ -117,15 +118,17 @@ class RemoteCell(Supervised):
         limits = self.task.cell.limits
         for _ in range(_REJOINS):
             self._halt(clock)
-            at, resting = _BEFORE + self.tick, np.array([arm.target for arm in self._state.arms])
+            self._resumed = max(self._resumed, self.tick)  # A run-up can be cut short too.
+            at, resting = _BEFORE + self._resumed, np.array([arm.target for arm in self._state.arms])
             recent = np.array(self._joints[at - 2 : at])
             run_up = timing.run_up(resting, recent, limits.joint_speed, limits.joint_acceleration)
             joints: Array = np.array([*run_up, *self._joints[at:]])
             widths = np.array([self._widths[at - 1]] * len(run_up) + self._widths[at:])
-            if self._submit(Command(joints, widths, self._forces), self._state.tick, clock):
-                self._detours += len(run_up)
+            start = self._state.tick
+            if self._submit(Command(joints, widths, self._forces), start, clock):
+                self._detours = start + len(run_up) - self._resumed
                 self.rejoins += 1
-                self._look = max(self._look, at - _BEFORE)
+                self._look = max(self._look, self._resumed)
                 return
         raise RefusedError("the commands keep reaching the robot too late; is this machine overloaded?")
 

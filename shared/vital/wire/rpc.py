@@ -21,6 +21,8 @@ MAX_REQUEST_BYTES = 4 * 2**20
 MAX_REPLY_BYTES = 64 * 2**20
 
 _GRACE_S = 2.0
+_LONGEST_MESSAGE = 2000  # bytes; gRPC may triple them, and drops a status of over 8 kB
+_IN_OWN_WORDS = ("vital-refusal", "1")  # tells a handler's UNAVAILABLE, say of another service, from gRPC's own
 _CLIENT_OPTIONS = [
     ("grpc.max_receive_message_length", MAX_REPLY_BYTES),
     ("grpc.enable_http_proxy", 0),  # a proxy in the environment must not see the secret
@@ -48,6 +50,7 @@ def serving(
     servicer: object,
     threads: int = 16,
     urgent: Collection[str] = (),
+    options: Collection[tuple[str, int]] = (),
 ) -> Iterator[health.HealthServicer]:
     """Serve the servicer's methods, which are named as in the proto, with health and reflection.
 
@@ -56,7 +59,7 @@ def serving(
     server = grpc.server(
         ThreadPoolExecutor(threads),
         interceptors=[_SecretRequired(stack.secret)],
-        options=[("grpc.max_receive_message_length", MAX_REQUEST_BYTES), ("grpc.so_reuseport", 0)],
+        options=[("grpc.max_receive_message_length", MAX_REQUEST_BYTES), ("grpc.so_reuseport", 0), *options],
     )
     handlers = {method.name: _handler(method, getattr(servicer, method.name)) for method in service.methods}
     for method in urgent:
@@ -75,6 +78,7 @@ def serving(
     try:
         yield checks
     finally:
+        checks.enter_graceful_shutdown()
         server.stop(_GRACE_S).wait()
 
 
@@ -82,6 +86,8 @@ class Connection:
     """A channel to one service. It connects when first used, and again whenever the service comes back."""
 
     def __init__(self, stack: Stack, name: str) -> None:
+        if not (stack.secret.isascii() and stack.secret.isprintable()):
+            raise VitalError("the secret must be one line of ASCII; see VITAL_SECRET, or run `vital connect` again")
         self.name, self.address = name, stack.address(name)
         self.channel = grpc.insecure_channel(self.address, _CLIENT_OPTIONS)
         self.metadata = (("authorization", f"Bearer {stack.secret}"),)
@@ -125,7 +131,9 @@ class Connection:
                 grpc.StatusCode.DEADLINE_EXCEEDED: f"{where} did not answer in time; {remedy}",
                 grpc.StatusCode.UNAUTHENTICATED: f"{where} refused the secret; run `vital connect` again",
             }
-            raise StatusError(code, words.get(code) or error.details() or f"{where}: {code.name}") from None
+            if _IN_OWN_WORDS in (error.trailing_metadata() or ()):
+                raise StatusError(code, error.details() or f"{where}: {code.name}") from None
+            raise StatusError(code, words.get(code) or f"{where}: {error.details() or code.name}") from None
 
 
 class _SecretRequired(grpc.ServerInterceptor):
@@ -172,7 +180,8 @@ def _as_status(context: grpc.ServicerContext, method: str) -> Iterator[None]:
         context.abort(grpc.StatusCode.INVALID_ARGUMENT, f"these bytes are not a request of {method}")
     except VitalError as error:
         code = error.code if isinstance(error, StatusError) else grpc.StatusCode.INVALID_ARGUMENT
-        context.abort(code, str(error)[:2000])
+        context.set_trailing_metadata((_IN_OWN_WORDS,))
+        context.abort(code, str(error).encode(errors="replace")[:_LONGEST_MESSAGE].decode(errors="ignore"))
     except grpc.RpcError:
         raise  # The client has gone.
     except Exception as error:
