@@ -14,7 +14,7 @@ from vital.wire.v1.recorder_pb2 import DESCRIPTOR
 from vital_recorder.recorder import Recorder
 from vital_recorder.servicer import RecorderServicer
 
-_RECOVERY_PERIOD_S = 2.0
+_UPKEEP_S = 1.0
 
 
 def serve(stack: Stack, stopping: threading.Event) -> None:
@@ -27,7 +27,8 @@ def serve(stack: Stack, stopping: threading.Event) -> None:
     with alone, closing(Recorder(stack, workspace, open_catalog(stack, workspace))) as recorder:
         recorder.recover_drafts()
         with serving(stack, "recorder", DESCRIPTOR.services_by_name["Recorder"], RecorderServicer(recorder)):
-            while not stopping.wait(_RECOVERY_PERIOD_S):
+            while not stopping.wait(_UPKEEP_S):
+                recorder.sync_draft()
                 recorder.recover_drafts()
 
 

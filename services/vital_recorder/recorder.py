@@ -1,9 +1,10 @@
 """One episode at a time: starting it, ending it, and saying what became of it."""
 
 import errno
+import os
 import threading
 import uuid
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 from grpc import StatusCode
 
@@ -129,6 +130,12 @@ class Recorder:
             else:
                 log.warning("episode recovered", episode=item)
                 self._catalog.note_episode(item)
+
+    def sync_draft(self) -> None:
+        """Against a power cut. It can take long, so the thread that records does not do it."""
+        if session := self._open():
+            with suppress(OSError), draft_path(self._workspace, session.item).open("rb") as file:
+                os.fsync(file.fileno())
 
     def close(self) -> None:
         with self._lock:

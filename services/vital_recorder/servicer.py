@@ -1,10 +1,9 @@
 """The recorder's gRPC methods: each request is checked here, before anything is written."""
 
-import json
 import math
 from collections.abc import Callable
 from dataclasses import asdict
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from pydantic import ValidationError
 
@@ -14,7 +13,7 @@ from vital.episodes.labels import checked_failure
 from vital.errors import VitalError
 from vital.wire.recorder_client import Recording
 from vital.wire.v1 import recorder_pb2 as pb
-from vital.world.task import Task, task_from_text
+from vital.world.task import task_from_text
 from vital_recorder.recorder import Recorder
 from vital_recorder.session import Ending
 
@@ -27,7 +26,7 @@ class RecorderServicer:
 
     def Start(self, request: pb.StartRequest, _: object) -> pb.Recording:
         header = _parsed("header", Header.model_validate_json, request.header)
-        task, scene = _parsed("task", _whole_task, request.task), _parsed("scene", scene_from_text, request.scene)
+        task, scene = _parsed("task", task_from_text, request.task), _parsed("scene", scene_from_text, request.scene)
         if header.task != task.name:
             raise VitalError(f"the header is of the task {header.task!r}, but the task is {task.name!r}")
         if set(scene.poses) != set(task.objects) or len(scene.joints) != len(task.cell.arms):
@@ -61,17 +60,3 @@ def _parsed(name: str, parse: Callable[[str], T], text: str) -> T:
         raise VitalError(f"the {name} is not valid: {' '.join([*map(str, first['loc']), first['msg']])}") from None
     except (ValueError, RecursionError) as error:
         raise VitalError(f"the {name} is not valid: {error}") from None
-
-
-def _whole_task(text: str) -> Task:
-    """A request may not make the recorder read its own files, as a task that names them would."""
-
-    def written_out(fields: dict[str, Any]) -> dict[str, Any]:
-        names_object = "region" in fields and isinstance(fields.get("object"), str)
-        names_mesh = isinstance(fields.get("file"), str) and not fields.get("pieces")
-        if isinstance(fields.get("cell"), str) or names_object or names_mesh:
-            raise ValueError("its cell, objects and meshes must be written out, not named")
-        return fields
-
-    json.loads(text, object_hook=written_out)
-    return task_from_text(text)

@@ -5,7 +5,7 @@ import socket
 import subprocess
 import sys
 import time
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
@@ -23,6 +23,7 @@ from vital.episodes.convert import scene_text
 from vital.episodes.messages import RobotStatus, Skeleton
 from vital.episodes.segments import segment
 from vital.errors import VitalError
+from vital.store.catalog import Catalog
 from vital.store.workspace import Workspace
 from vital.wire import topics
 from vital.wire.bus import Publisher
@@ -31,6 +32,8 @@ from vital.wire.recorder_client import RecorderClient
 from vital.wire.rpc import Connection, StatusError
 from vital.wire.v1 import recorder_pb2 as pb
 from vital.wire.v1.recorder_pb2_grpc import RecorderStub
+from vital_recorder import session
+from vital_recorder.recorder import Recorder
 from vital_recorder.take import RESERVE_BYTES, draft_path, drafts
 
 
@@ -164,7 +167,7 @@ def test_bad_requests_get_their_status_and_leave_the_recorder_up(lab):
             (changed("header", task="../up"), "header is not valid: task"),
             (changed("header", task="bottles"), "is of the task 'bottles'"),
             (changed("header", cell="x" * 5000), "4096 bytes at most"),
-            (changed("task", cell="twin"), "written out"),
+            (changed("task", cell="cell.yaml"), "names a file"),
             (changed("scene", joints=[[math.nan] * 6] * 2), "scene is not valid"),
             (changed("scene", poses={}), "must place can_a"),
             ({"patience": math.nan}, "patience"),
@@ -205,6 +208,15 @@ def test_an_episode_lasts_while_its_client_lives_and_no_longer(lab):
     assert (log.read_header(lab.path(item)).interrupted, lab.ticks(item)) == ("abandoned", list(range(5)))
     lab.record()
     assert lab.client.status().problem is None
+
+
+def test_no_episode_goes_on_for_ever(lab, tmp_path, monkeypatch):
+    monkeypatch.setattr(session, "LONGEST_S", 0.1)
+    workspace, shown = Workspace(tmp_path), lab.shown
+    with closing(Recorder(lab.stack, workspace, Catalog(workspace))) as recorder:
+        item = recorder.start(shown.header, shown.task, shown.scene, patience=0).episode
+        assert "reached the limit" in eventually(lambda: recorder.status().problem)
+    assert log.read_header(workspace.path("episodes", item)).interrupted == "too_long"
 
 
 def test_a_second_recorder_leaves_the_workspace_alone(lab):

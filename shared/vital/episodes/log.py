@@ -22,7 +22,7 @@ from vital.episodes.frames import frame_messages, framed_moments, frames_of
 from vital.episodes.messages import FRAME_TOPICS, KINDS, Message
 from vital.episodes.resample import resampled_moments
 from vital.errors import VitalError, damaged_as
-from vital.world.task import Task
+from vital.world.task import task_from_text
 
 DAMAGE = (McapError, ZstdError, struct.error, OverflowError, MemoryError, IndexError)  # as the MCAP reader reports it
 
@@ -53,7 +53,7 @@ def read(path: Path) -> Episode:
     """Images are not even read from the disk."""
     with _opened(path) as (file, cover, records):
         task_text, scene_json = container.read_setting(records)
-        task, scene = Task.model_validate_json(task_text), scene_from_text(scene_json)
+        task, scene = task_from_text(task_text), scene_from_text(scene_json)
         found = (message for _, message in _messages(file, cover, FRAME_TOPICS.values()))
         unattended: messages.Source = "human" if cover.header.origin == "scripted" else "policy"
         moments = framed_moments(found) if cover.framed else resampled_moments(found, unattended)
