@@ -1,6 +1,6 @@
 """`Plan`: from poses in the world to the model's frames, and from its answer to the tool's timed path."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -10,7 +10,6 @@ from vital.errors import VitalError
 from vital.geometry.paths import EVENT, METRES_PER_RADIAN, WAYPOINTS
 from vital.geometry.poses import IDENTITY, Array, invert
 from vital.geometry.tracks import CONJUGATE, Tracks, matrices, multiply, rotate
-from vital.policy.policy import Policy
 from vital.wire.v1 import policy_pb2 as pb
 from vital.world.task import Task
 from vital_policy.fields import not_found, read_poses
@@ -19,7 +18,7 @@ from vital_policy.subtasks import Subtask, usual_tool
 _ACCELERATION = 4.0  # m/s², from rest and to it
 _LEVEL = np.cos(np.radians(30))
 _FARTHEST = 2.5  # m from the start to the anchor; an arm spans less
-_CHUNK = 32  # plans that are worked out together; more would not fit the processor's cache
+_CHUNK = 128  # plans that are worked out together; more would not fit the processor's cache
 _POSES = ("start", "anchor", "carried")
 # Of the gripper's two ways round, a grasp takes the one with the least turn; an object in the hand is upright.
 _LEAST_TURN, _UPRIGHT = np.diag([1.0, 1.0, 1.0, 0.0]), np.diag([1.0, 1.0, 5.0, 0.0])
@@ -32,9 +31,8 @@ _BLANK = np.frombuffer(pb.ToolPath(times=[0] * WAYPOINTS, poses=[0] * 7 * WAYPOI
 
 
 class Plans:
-    def __init__(self, policy: Policy, task: Task, subtasks: dict[int, Subtask]) -> None:
-        # The only call of the model. The request's `cell` has become `task.cell.identity`.
-        self._model = policy.tracker()
+    def __init__(self, model: Callable[[Queries], Tracks], task: Task, subtasks: dict[int, Subtask]) -> None:
+        self._model = model
         self._arms, self._bases = list(task.cell.arms), task.cell.bases[:, :3, 3]
         self._arm_indices = {"": -1} | {name: i for i, name in enumerate(self._arms)}
         self._indices = {(s.name, s.mode): index for index, s in subtasks.items()}
@@ -46,13 +44,13 @@ class Plans:
         self._preference = np.array([_LEAST_TURN if i in self._grasps else _UPRIGHT for i in range(len(tools))])
 
     def answer(self, queries: Sequence[pb.PlanQuery], into: Sequence[pb.ToolPath]) -> None:
-        asked, start, anchor, moving_from_tcp = self._read(queries)
+        asked, start, anchor, tool_points = self._read(queries)
         encoded = _BLANK.repeat(len(queries))
         for begin in range(0, len(queries), _CHUNK):
             i = slice(begin, begin + _CHUNK)
             tracks = self._model(Queries(asked.subtasks[i], asked.arms[i], asked.starts[i], asked.anchors[i]))
             turns = multiply(anchor[:, i], tracks.quaternions)
-            places = tracks.positions + rotate(tracks.quaternions, moving_from_tcp[i, :3, 3].T[..., None])
+            places = tracks.positions + rotate(tracks.quaternions, tool_points[:, i])
             poses = encoded["poses"][i]
             poses[..., :3] = places.transpose(1, 2, 0) @ asked.anchors[i, :3, :3].mT + asked.anchors[i, None, :3, 3]
             poses[..., 3:] = multiply(turns, multiply(turns[..., :1] * CONJUGATE, start[:, i])).transpose(1, 2, 0)
@@ -63,7 +61,7 @@ class Plans:
             path.event, path.arm = EVENT, self._arms[arm]
 
     def _read(self, queries: Sequence[pb.PlanQuery]) -> tuple[Queries, Array, Array, Array]:
-        """What the model is asked, the starts' and the anchors' quaternions (4, b, 1), and moving_from_tcp."""
+        """The queries, the starts' and anchors' quaternions (4, b, 1), and the tool in the moving frame (3, b, 1)."""
 
         def where(row: int) -> str:
             return f"queries[{row}]" if len(queries) > 1 else "query"
@@ -89,15 +87,18 @@ class Plans:
                 f"{where(int(tilted.argmax()))}.anchor: its z must be within 30° of up; it is not the tool's pose, "
                 "and qw is a quaternion's real part"
             )
-        local = invert(anchors)[:, None] @ frames
-        if (far := np.square(local[..., :3, 3]).sum(axis=2) > _FARTHEST**2).any():
+        relative = frames.copy()
+        relative[..., :3, 3] -= rows[:, 1:2, :3]
+        relative[..., :3, :] = anchors[:, None, :3, :3].mT @ relative[..., :3, :]
+        if (far := np.square(relative[..., :3, 3]).sum(axis=2) > _FARTHEST**2).any():
             raise VitalError(f"{where(int(far.argmax()) // 3)}: the anchor is over {_FARTHEST} m from the start")
-        ways = local[:, :1] @ self._tcp_from_moving[subtasks]
+        ways = relative[:, :1] @ self._tcp_from_moving[subtasks]
         best = np.einsum("bwij,bij->bw", ways, self._preference[subtasks]).argmax(axis=1)
-        starts = np.where(carries[:, None, None], local[:, 2], ways[np.arange(len(ways)), best])
+        starts = np.where(carries[:, None, None], relative[:, 2], ways[np.arange(len(ways)), best])
         nearest = np.square(rows[:, 1:2, :3] - self._bases).sum(axis=2).argmin(axis=1)
         asked = Queries(subtasks, np.where(arms < 0, nearest, arms), starts, anchors)
-        return asked, quaternions[..., :1], quaternions[..., 1:2], invert(starts) @ local[:, 0]
+        tool_points = starts[:, :3, :3].mT @ (relative[:, 0] - starts)[:, :3, 3:]
+        return asked, quaternions[..., :1], quaternions[..., 1:2], tool_points.swapaxes(0, 1)
 
     def _choose(self, query: pb.PlanQuery) -> tuple[int, int, bool]:
         """The subtask, the arm or -1, and whether `carried` is given."""

@@ -5,14 +5,12 @@ import math
 
 import msgspec
 import numpy as np
-from grpc import StatusCode
 
 from vital.arm import gripper, kinematics
 from vital.arm.timing import TICK
 from vital.control.memory import Intent, Memory
 from vital.errors import VitalError
 from vital.geometry.poses import from_pose
-from vital.wire.rpc import StatusError
 from vital.wire.v1 import policy_pb2 as pb
 from vital.world.state import Command, Observation
 from vital.world.task import Task
@@ -29,7 +27,8 @@ _JOINT_SLACK, _WIDTH_SLACK = 0.05, 0.01  # by which a measurement may be past it
 class Run(msgspec.Struct, array_like=True):
     policy: str
     asked_for: str  # the first request's `policy`
-    task: str  # its digest, which covers the cell
+    task: str  # its digest
+    cell: str
     open_loop: bool
     clock: float  # the client's time of the last observation
     time: float  # the executor's, which stands still while there is nothing to carry out
@@ -45,20 +44,15 @@ class Runs:
         run = self._opened(request.memory) if request.memory else None
         served = self._shelf.served(request.task, run.policy if run else request.policy, request.cell)
         if run:
-            _require_same(run, request, served.task)
+            _require_same(run, request, served)
         executor = served.executor(open_loop=request.open_loop)
         clock, time = _times(request, run)
         observation = _observation(request, served.task, time)
-        try:
-            command, memory = executor.step(observation, executor.unpack(run.memory) if run else Memory())
-        except KeyError as error:
-            if (role := error.args[0]) not in served.task.objects.keys() - observation.poses.keys():
-                raise
-            raise StatusError(StatusCode.FAILED_PRECONDITION, f"the policy must see {role}; send its pose") from None
+        command, memory = executor.step(observation, executor.unpack(run.memory) if run else Memory())
         reply = _reply(served, command, memory)
         asked_for, packed = run.asked_for if run else request.policy, executor.pack(memory)
-        run = Run(served.id, asked_for, served.task.digest, request.open_loop, clock, time, reply.rows, packed)
-        body = msgspec.msgpack.encode(run)
+        options = served.id, asked_for, served.task.digest, served.cell, request.open_loop
+        body = msgspec.msgpack.encode(Run(*options, clock, time, reply.rows, packed))
         reply.memory = self._signature(body) + body
         return reply
 
@@ -75,9 +69,10 @@ class Runs:
         return hmac.digest(self._key, bytes([VERSION]) + body, "sha256")
 
 
-def _require_same(run: Run, request: pb.ActRequest, task: Task) -> None:
+def _require_same(run: Run, request: pb.ActRequest, served: Served) -> None:
     changed = {
-        "`task` or `cell`": run.task != task.digest,
+        "`task`": run.task != served.task.digest,
+        "`cell`": run.cell != served.cell,
         f"`policy` ({run.policy})": request.policy not in ("", run.policy, run.asked_for),
         "`open_loop`": run.open_loop != request.open_loop,
     }

@@ -14,10 +14,11 @@ from vital_policy.subtasks import subtasks_of
 
 
 class Served:
-    def __init__(self, item: str, policy: Policy, task: Task) -> None:
-        self.id, self.policy, self.task = item, policy, task
+    def __init__(self, item: str, policy: Policy, task: Task, cell: str) -> None:
+        """`cell` is the identity of the cell whose corrections apply. Both uses of the model are in this class."""
+        self.id, self.policy, self.task, self.cell = item, policy, task, cell
         self.subtasks = subtasks_of(task, policy.record.skills)
-        self.plans = Plans(policy, task, self.subtasks)
+        self.plans = Plans(policy.tracker(), task, self.subtasks)
         self.exercised = False
         self._executors: dict[bool, Executor] = {}
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from grpc import StatusCode
 
 from vital.errors import VitalError
+from vital.store.workspace import task_of
 from vital.wire.policy_client import MAX_BATCH
 from vital.wire.rpc import StatusError
 from vital.wire.v1 import policy_pb2 as pb
@@ -42,5 +43,9 @@ class PolicyServicer:
         return describe(self._shelf.served(request.task, request.policy))
 
     def ListPolicies(self, request: pb.ListPoliciesRequest, _: object) -> pb.ListPoliciesReply:
-        entries = [pb.ListPoliciesReply.Entry(id=i, task=task, promoted=on) for i, task, on in self._shelf.policies()]
-        return pb.ListPoliciesReply(policies=entries, tasks=self._shelf.task_names())
+        reply = pb.ListPoliciesReply(tasks=self._shelf.task_names())
+        for item, current in self._shelf.policies():
+            reply.policies.add(
+                id=item, task=task_of(item), promoted=current.policy == item, name=current.names.get(item)
+            )
+        return reply

@@ -4,14 +4,18 @@ import os
 import re
 from functools import lru_cache
 
+import numpy as np
 from grpc import StatusCode
 from pydantic import ValidationError
 from scipy.spatial import QhullError
 
+from vital.control.attempts import Queries
 from vital.control.workable import require_workable
 from vital.errors import VitalError, damaged_as
 from vital.generate.dataset import Dataset
+from vital.geometry.poses import IDENTITY
 from vital.policy.policy import Policy
+from vital.store.records import Current
 from vital.store.workspace import Workspace, task_of
 from vital.wire.rpc import StatusError
 from vital.wire.service import log
@@ -23,7 +27,8 @@ from vital_policy.served import Served
 
 KEPT = 32  # of each kind of thing that is loaded
 
-_LONGEST_CELL = 100
+_LONGEST_CELL = 200
+_TRIAL = Queries(np.zeros(1, int), np.zeros(1, int), IDENTITY[None], IDENTITY[None])
 _is_plain = re.compile(r"\w[\w-]{0,79}").fullmatch  # Nothing else that a client sends becomes part of a path.
 
 Stamp = tuple[int, int, int]  # changes whenever its file is replaced
@@ -40,17 +45,19 @@ class Shelf:
 
     def served(self, task: str, policy: str = "", cell: str = "") -> Served:
         """For the fields of a request."""
+        if policy and not (self._stored(policy) or self._promoted(policy)):
+            policy = self._workspace.named(policy)
         text = self._built_in.get(task) or self._own_text(task, policy)
-        item, stamp = self._choose(self._task(text), policy)
+        item, stamp = self._choose(chosen := self._task(text), policy)
         if len(cell) > _LONGEST_CELL:
             raise VitalError(f"`cell` is a cell's identity, of up to {_LONGEST_CELL} characters")
-        return self._served(item, stamp, text, cell)
+        return self._served(item, stamp, text, cell or chosen.cell.identity)
 
-    def policies(self) -> list[tuple[str, str, bool]]:
-        """The id of each, its task, and whether it is promoted."""
+    def policies(self) -> list[tuple[str, Current]]:
+        """The id of each, and its task's defaults."""
         items = self._workspace.ids("policies")
-        promoted = {self._workspace.current(task, strict=False).policy for task in set(map(task_of, items))}
-        return [(item, task_of(item), item in promoted) for item in items]
+        lists = {task: self._workspace.current(task, strict=False) for task in set(map(task_of, items))}
+        return [(item, lists[task_of(item)]) for item in items]
 
     def task_names(self) -> list[str]:
         return sorted({*self._built_in, *map(task_of, self._workspace.ids("policies"))})
@@ -60,7 +67,8 @@ class Shelf:
         if (stamp := _stamp(f"{self._root}/current")) == self._prepared:
             return
         self._prepared = stamp
-        for item, task in [(item, task) for item, task, promoted in self.policies() if promoted][-KEPT // 2 :]:
+        for item in [item for item, current in self.policies() if current.policy == item][-KEPT // 2 :]:
+            task = task_of(item)
             try:
                 if not (served := self.served(task)).exercised:
                     served.exercise()
@@ -119,7 +127,7 @@ class Shelf:
         try:
             policy = Policy.read(path)
             with damaged_as("policy", path, RuntimeError, IndexError):
-                policy.tracker()
+                policy.tracker()(_TRIAL)
         except VitalError as error:
             raise _not_ready(f"{error}; `vital promote` chooses another") from None
         return policy
@@ -134,7 +142,7 @@ class Shelf:
             ) from None
 
     def _serve(self, item: str, stamp: Stamp, text: str, cell: str) -> Served:
-        return Served(item, self._policy(item, stamp), _in_cell(self._task(text), cell))
+        return Served(item, self._policy(item, stamp), self._task(text), cell)
 
 
 def _checked_task(text: str) -> Task:
@@ -149,14 +157,6 @@ def _checked_task(text: str) -> Task:
     except (ValueError, IndexError, QhullError):
         raise VitalError("task: a shape has no volume; a piece of a mesh needs four corners, not in a plane") from None
     return task
-
-
-def _in_cell(task: Task, identity: str) -> Task:
-    """The task with the same arms, in a cell of this identity."""
-    if identity in ("", task.cell.identity):
-        return task
-    fields = {key: getattr(task, key) for key in Task.model_fields}
-    return Task.model_construct(**fields | {"cell": task.cell.model_copy(update={"name": identity})})
 
 
 def _stamp(path: str) -> Stamp | None:

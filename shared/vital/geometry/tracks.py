@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from vital.geometry.paths import SLOWEST, TO_GO, TO_TURN, Paths
+from vital.geometry.paths import GATE, SLOWEST, TO_GO, TO_TURN, Paths
 from vital.geometry.poses import Array, quaternions_of, transform, turn_quaternions
 
 CONJUGATE = np.array([-1.0, -1.0, -1.0, 1.0])[:, None, None]
@@ -66,19 +66,18 @@ def from_channels(channels: Array, starts: Array, turns: Array | None = None) ->
 
     The channels are measured from the anchor or, given the starts' `turn_log` (b, 3), from `paths.blend`.
     """
-    start = starts[:, :3, 3].T[..., None]
+    start, to_turn = starts[:, :3, 3].T[..., None], TO_TURN[:GATE]
     positions, quaternions = channels[:3], _exp(channels[3:6])
+    transit = quaternions[..., :GATE]  # Nothing is turned any further from the gate on.
     if turns is None:
         facing = quaternions_of(starts).T[..., None]
     else:
-        blended = turn_quaternions(turns.T[..., None] * TO_TURN)
-        positions, quaternions, facing = positions + start * TO_GO, multiply(blended, quaternions), blended[..., :1]
-    off = _log(multiply(facing, quaternions[..., :1] * CONJUGATE))
-    return Tracks(
-        positions + (start - positions[..., :1]) * TO_TURN,
-        multiply(_exp(off * TO_TURN), quaternions),
-        np.maximum(np.exp(channels[6]), SLOWEST),
-    )
+        blended = turn_quaternions(turns.T[..., None] * to_turn)
+        positions, transit, facing = positions + start * TO_GO, multiply(blended, transit), blended[..., :1]
+    off = _log(multiply(facing, transit[..., :1] * CONJUGATE))
+    quaternions[..., :GATE] = multiply(_exp(off * to_turn), transit)
+    speeds = np.maximum(np.exp(channels[6]), SLOWEST)
+    return Tracks(positions + (start - positions[..., :1]) * TO_TURN, quaternions, speeds)
 
 
 def _bilinear(table: Array, p: Array, q: Array) -> Array:

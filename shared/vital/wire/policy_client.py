@@ -12,14 +12,12 @@ from numpy.typing import ArrayLike, NDArray
 
 from vital.errors import VitalError
 from vital.wire.connected import connected_stack
-from vital.wire.rpc import Connection
+from vital.wire.rpc import Connection, StatusError
 from vital.wire.stack import Stack
 from vital.wire.v1 import policy_pb2 as pb
 from vital.wire.v1.policy_pb2_grpc import PolicyStub
 
 MAX_BATCH = 1000
-
-_POSE = ("x", "y", "z", "qx", "qy", "qz", "qw")
 
 
 @dataclass(frozen=True)
@@ -64,7 +62,7 @@ class Step:
 
 
 class PolicyClient:
-    """By default it asks the stack that `vital` commands go to. Every refusal is a `VitalError`."""
+    """By default it asks the stack that `vital` commands go to. A refusal is a `StatusError`, with its gRPC `code`."""
 
     def __init__(self, stack: Stack | None = None, timeout: float = 30.0) -> None:
         if (stack := stack or connected_stack()) is None:
@@ -105,16 +103,20 @@ class PolicyClient:
         policy: str = "",
         cell: str = "",
     ) -> ToolPath:
-        query = _query(Query(subtask, start, anchor, mode, arm, carried))
-        reply = self._call(self._stub.Plan, pb.PlanRequest(task=task, policy=policy, cell=cell, query=query))
+        """The tool's path for one subtask, from its pose `start`. It is not screened for reach or collisions."""
+        request = pb.PlanRequest(task=task, policy=policy, cell=cell)
+        _fill(request.query, Query(subtask, start, anchor, mode, arm, carried))
+        reply = self._call(self._stub.Plan, request)
         return _path(reply.path, reply.policy)
 
     def plan_batch(self, task: str, queries: Iterable[Query], *, policy: str = "", cell: str = "") -> list[ToolPath]:
         """Any number of queries, all answered by one policy."""
-        asked = [_query(query) for query in queries]
+        asked = list(queries)
         paths: list[ToolPath] = []
         for begin in range(0, len(asked), MAX_BATCH):
-            request = pb.PlanBatchRequest(task=task, policy=policy, cell=cell, queries=asked[begin : begin + MAX_BATCH])
+            request = pb.PlanBatchRequest(task=task, policy=policy, cell=cell)
+            for query in asked[begin : begin + MAX_BATCH]:
+                _fill(request.queries.add(), query)
             reply = self._call(self._stub.PlanBatch, request)
             policy = reply.policy
             paths += [_path(path, policy) for path in reply.paths]
@@ -143,33 +145,35 @@ class PolicyClient:
             arms = [pb.ActRequest.Arm(joints=q, width=float(width), holding=bool(flag)) for q, width, flag in states]
         except (TypeError, ValueError):
             raise VitalError("give six joints, a width and a contact flag for each arm") from None
-        seen = {role: _pose(role, pose) for role, pose in objects.items()}
         request = pb.ActRequest(
-            task=task, policy=policy, cell=cell, open_loop=open_loop, arms=arms, objects=seen, time=time, memory=memory
+            task=task, policy=policy, cell=cell, open_loop=open_loop, arms=arms, time=time, memory=memory
         )
+        for role, pose in objects.items():
+            _place(request.objects[role], role, pose)
         return _step(self._call(self._stub.Act, request))
 
     def _call(self, method: Any, request: Any) -> Any:
-        return self._connection.call(method, request, self._timeout)
+        try:
+            return self._connection.call(method, request, self._timeout)
+        except StatusError as error:
+            if self._connection.address in str(error):
+                raise
+            raise StatusError(error.code, f"the policy service refused: {error}") from None
 
 
-def _pose(name: str, pose: ArrayLike) -> pb.Pose:
+def _place(into: pb.Pose, name: str, pose: ArrayLike) -> None:
     try:
-        x, y, z, qx, qy, qz, qw = np.asarray(pose, float).tolist()
-        return pb.Pose(x=x, y=y, z=z, qx=qx, qy=qy, qz=qz, qw=qw)
+        into.x, into.y, into.z, into.qx, into.qy, into.qz, into.qw = np.asarray(pose, float).tolist()
     except (TypeError, ValueError):
-        raise VitalError(f"{name}: a pose is seven numbers: {', '.join(_POSE)}") from None
+        raise VitalError(f"{name}: a pose is seven numbers: x, y, z, qx, qy, qz, qw") from None
 
 
-def _query(query: Query) -> pb.PlanQuery:
-    return pb.PlanQuery(
-        subtask=query.subtask,
-        mode=query.mode,
-        arm=query.arm,
-        start=_pose("start", query.start),
-        anchor=_pose("anchor", query.anchor),
-        carried=None if query.carried is None else _pose("carried", query.carried),
-    )
+def _fill(into: pb.PlanQuery, query: Query) -> None:
+    into.subtask, into.mode, into.arm = query.subtask, query.mode, query.arm
+    _place(into.start, "start", query.start)
+    _place(into.anchor, "anchor", query.anchor)
+    if query.carried is not None:
+        _place(into.carried, "carried", query.carried)
 
 
 def _path(path: pb.ToolPath, policy: str) -> ToolPath:

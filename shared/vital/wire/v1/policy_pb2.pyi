@@ -36,10 +36,11 @@ STATUS CODES. A refused call changes nothing, so the last `memory` stays good. A
   UNAUTHENTICATED      The secret is missing or wrong.
   INVALID_ARGUMENT     Bytes that do not parse; a field that is missing, not finite, out of range or of the wrong
                        length; a quaternion that is not of unit length; a task text that is not valid or needs a
-                       file; memory that is damaged, or is of another stack, task, policy or options.
+                       file; memory that is damaged, or is of another stack, task, policy or options;
+                       a time that went back.
   NOT_FOUND            An unknown task, policy, subtask, mode, role or arm. The message lists the valid names.
   FAILED_PRECONDITION  The task has no promoted policy; the policy's file is damaged; a task of your own is named but
-                       its dataset was removed; an object that is needed has never been seen.
+                       its dataset was removed.
   RESOURCE_EXHAUSTED   Past a limit: 4 MiB a request, 1 MB of task text, 1,000 queries a batch.
   UNAVAILABLE          The server is down or restarting. Call again; a run goes on from its memory.
   INTERNAL             A fault of the server. Its log has the cause.
@@ -207,18 +208,18 @@ class ActRequest(_message.Message):
     Send the same `task`, `cell` and `open_loop` in every call of a run.
     """
     policy: _builtins.str
-    """A policy's id, or a task's name for its promoted policy. If empty, the promoted policy of `task`, or else of the
-    task that it borrows from. It is chosen at the first call: a run stays on the policy that it began with.
+    """A policy's id or name, or a task's name for its promoted policy. If empty, the promoted policy of `task`, or else of
+    the task that it borrows from. It is chosen at the first call: a run stays on the policy that it began with.
     """
     cell: _builtins.str
-    """The identity of the cell whose corrections apply, up to 100 characters; by default the task's own cell. One that
+    """The identity of the cell whose corrections apply, up to 200 characters; by default the task's own cell. One that
     the policy does not know counts as the twin. It does not move the arms' bases: those are the task's.
     """
     open_loop: _builtins.bool
     """Carry out each subtask as it was first planned, without following the objects."""
     time: _builtins.float
     """When this was observed, on any clock that advances by `tick` for each row played, and never goes back. It tells
-    how much of the last reply was carried out. If left out, all of it was.
+    how much of the last reply was carried out. If left out, all of it was; in a run's first call, that means 0.
     """
     memory: _builtins.bytes
     """Of the last reply, as it came; empty to begin a run. It is opaque, signed with the stack's secret, and outlives a
@@ -372,7 +373,8 @@ class ActReply(_message.Message):
     status: Global___ActReply.Status.ValueType
     reason: _builtins.str
     """Why it gave up. Among others: `no_plan` (no path passed the screen), `out_of_retries` (too many grasps failed),
-    `unknown_grasp` (a gripper holds something in a way that was never shown).
+    `unknown_grasp` (a gripper holds something in a way that was never shown), `object_not_seen` (one has not been seen
+    once in this run), `off_course` (an arm is far from where the rows should have taken it).
     """
     rows: _builtins.int
     """the rest of the subtask, ending at rest"""
@@ -445,7 +447,7 @@ class PlanQuery(_message.Message):
 
     @_builtins.property
     def anchor(self) -> Global___Pose:
-        """world_from_anchor; its z within 30° of up"""
+        """world_from_anchor; its z within 30° of up, and within 2.5 m of the start"""
 
     @_builtins.property
     def carried(self) -> Global___Pose:
@@ -982,20 +984,24 @@ class ListPoliciesReply(_message.Message):
         ID_FIELD_NUMBER: _builtins.int
         TASK_FIELD_NUMBER: _builtins.int
         PROMOTED_FIELD_NUMBER: _builtins.int
+        NAME_FIELD_NUMBER: _builtins.int
         id: _builtins.str
         task: _builtins.str
         """that it was trained on"""
         promoted: _builtins.bool
+        name: _builtins.str
+        """if the user gave it one"""
         def __init__(
             self,
             *,
             id: _builtins.str = ...,
             task: _builtins.str = ...,
             promoted: _builtins.bool = ...,
+            name: _builtins.str = ...,
         ) -> None: ...
         _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
         def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-        _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "promoted", b"promoted", "task", b"task"]  # noqa: Y015
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "name", b"name", "promoted", b"promoted", "task", b"task"]  # noqa: Y015
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -36,10 +36,11 @@ STATUS CODES. A refused call changes nothing, so the last `memory` stays good. A
   UNAUTHENTICATED      The secret is missing or wrong.
   INVALID_ARGUMENT     Bytes that do not parse; a field that is missing, not finite, out of range or of the wrong
                        length; a quaternion that is not of unit length; a task text that is not valid or needs a
-                       file; memory that is damaged, or is of another stack, task, policy or options.
+                       file; memory that is damaged, or is of another stack, task, policy or options;
+                       a time that went back.
   NOT_FOUND            An unknown task, policy, subtask, mode, role or arm. The message lists the valid names.
   FAILED_PRECONDITION  The task has no promoted policy; the policy's file is damaged; a task of your own is named but
-                       its dataset was removed; an object that is needed has never been seen.
+                       its dataset was removed.
   RESOURCE_EXHAUSTED   Past a limit: 4 MiB a request, 1 MB of task text, 1,000 queries a batch.
   UNAVAILABLE          The server is down or restarting. Call again; a run goes on from its memory.
   INTERNAL             A fault of the server. Its log has the cause.
