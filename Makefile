@@ -5,7 +5,7 @@ PEER_INSTALLED := .venv-peer/.installed
 EXTRAS = $(shell $(BIN)/python -c 'import tomllib; \
 	print(*tomllib.load(open("pyproject.toml", "rb"))["project"]["optional-dependencies"], sep=",")')
 
-.PHONY: install proto demo test bench bench-success
+.PHONY: install proto demo test test-stack bench bench-stack bench-success
 
 install: $(INSTALLED)
 
@@ -24,8 +24,15 @@ test: install
 	$(BIN)/lint-imports
 	$(BIN)/pytest
 
+# Needs Docker. COMPOSE_UP=--no-build takes the image vital-robotics-test as it is.
+test-stack: install
+	$(BIN)/pytest tests/stack/scenario.py::test_on_containers
+
 bench: install $(PEER_INSTALLED)
 	$(BIN)/python tests/benchmarks/speed.py
+
+bench-stack: install
+	status=0; for name in idle streams serving; do $(BIN)/python tests/benchmarks/$$name.py || status=1; done; exit $$status
 
 bench-success: install
 	$(BIN)/python tests/benchmarks/success.py

@@ -6,17 +6,18 @@ from typing import Any
 
 SERVICES = ("policy", "trainer", "robot", "runner", "recorder", "bus", "redis", "augment", "validate")
 
-_MOST_WORKERS = 64
+_WORKERS = range(65)
 
 Result = dict[str, Any]
 
 
 def add(command: Callable[..., ArgumentParser]) -> None:
     """Each parser sets the default `run`, and may set `in_words`."""
+    from vital_cli.arguments import _whole
+
     up = command("up", "run the whole stack as processes of this machine, until Ctrl-C")
     for kind in ("augment", "validate"):
-        counts = range(_MOST_WORKERS + 1)
-        up.add_argument(f"--{kind}", type=int, choices=counts, default=1, metavar="N", help="workers (default: 1)")
+        up.add_argument(f"--{kind}", type=_whole(_WORKERS), default=1, metavar="N", help="workers (default: 1)")
     up.set_defaults(run=_up, in_words=lambda _: "The stack has stopped; commands run locally again.")
 
     serve = command("serve", "run one service, or one more worker, until Ctrl-C")
