@@ -2,6 +2,7 @@
 
 from functools import cache
 
+from vital.episodes import log
 from vital.episodes.episode import Episode, Header
 from vital.twin.demonstrate import demonstrate
 from vital.twin.operator import ScriptedOperator
@@ -31,3 +32,12 @@ def demonstration(name, turn=0):
     episode = perform(task_named(name), turn)
     assert episode.header.failure is None
     return episode
+
+
+def store_empty_episode(workspace, item, **fields):
+    """A stored episode that has a header and no frames."""
+    task = task_named("stacking")
+    header = Header(**{"task": item.rpartition("-")[0], "origin": "scripted", "seed": 0, "cell": "twin"} | fields)
+    scene = draw_scene(task, stream(Purpose.DEMONSTRATION, 0, 0))
+    (path := workspace.path("episodes", item)).parent.mkdir(exist_ok=True)
+    path.write_bytes(log.encode(Episode(header, task, [], scene)))

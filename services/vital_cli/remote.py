@@ -58,6 +58,7 @@ def jobs(args: Namespace) -> Result:
     with TrainerClient(stack) as client:
         if action == "list":
             return {"jobs": client.jobs()}
+        args.id = args.id.encode(errors="replace").decode()  # A shell can pass bytes that are not text.
         if action == "cancel":
             client.cancel(args.id)
             return {"cancelled": args.id}
@@ -81,7 +82,7 @@ def _cancelled(client: TrainerClient, job: str) -> str:
     try:
         client.cancel(job)
     except (VitalError, KeyboardInterrupt) as error:
-        return f"{job} was not cancelled ({error or 'interrupted again'}); see `vital jobs`"
+        return f"{job} was not cancelled ({str(error) or 'interrupted again'}); see `vital jobs`"
     return f"{job} is cancelled; finished work is kept, and `vital jobs resume {job}` goes on from there"
 
 
@@ -126,6 +127,9 @@ class _Display:
         if job.ahead and job.ahead != self._ahead:
             say(f"{job.id} waits for {job.ahead} earlier job{'s' * (job.ahead > 1)}; see `vital jobs`.")
         self._ahead = job.ahead
+        if len(job.steps) < self._shown:  # It was cancelled and resumed between two looks.
+            self.close()
+            self._shown, self._bars = 0, {}
         for number, step in enumerate(job.steps):
             if number >= self._shown:
                 self._shown = number + 1

@@ -63,7 +63,9 @@ class Board:
         with self._changed:
             if (job := self.get(item)).state not in ("cancelled", "failed"):
                 raise _wrong_state(item, job, "resumed")
-            anew = {"state": "queued", "turn": self._last_turn(), "steps": [], "error": ""}
+            # A failed job chooses anew, since the remedy may have been to remove what it chose.
+            choices = job.choices if job.state == "cancelled" else {}
+            anew = {"state": "queued", "turn": self._last_turn(), "choices": choices, "steps": [], "error": ""}
             self._enqueue(item, job.model_copy(update=anew))
 
     def remove(self, item: str) -> None:

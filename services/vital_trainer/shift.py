@@ -9,6 +9,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any
 
 from vital.store.jobs import JobRecord
@@ -60,7 +61,7 @@ def _run(board: Board, head: Head, stopping: threading.Event, item: str, job: Jo
         stopping.wait(_HEAD_NEWS_S)
     if cut_off():
         return {"state": "cancelled" if board.cancelling else "queued"}
-    return {"state": "failed", "error": "the job's process died; check free memory, and see the trainer's log"}
+    return {"state": "failed", "error": "the job crashed or ran out of memory; see the trainer's log"}
 
 
 def _changes(order: dict[str, Any], cut_off: Callable[[], bool]) -> Iterator[Changes]:
@@ -69,12 +70,12 @@ def _changes(order: dict[str, Any], cut_off: Callable[[], bool]) -> Iterator[Cha
         command = [sys.executable, "-P", "-m", "vital_trainer.job"]
         pipes: Any = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": errors}
         ending, unread = None, b""
-        with subprocess.Popen(command, **pipes, start_new_session=True) as process:
+        with subprocess.Popen(command, bufsize=0, **pipes, start_new_session=True) as process:
             assert process.stdin is not None
             assert process.stdout is not None
             try:
-                process.stdin.write(json.dumps(order).encode() + b"\n")
-                process.stdin.flush()
+                with suppress(BrokenPipeError):
+                    process.stdin.write(json.dumps(order).encode() + b"\n")
                 while not (ending or cut_off()):
                     if not select.select([process.stdout], [], [], _PERIOD_S)[0]:
                         yield {}

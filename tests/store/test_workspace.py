@@ -72,4 +72,4 @@ def test_defaults_set_at_once_are_both_kept(workspace):
         for i in map(str, range(20)):
             for change in [pool.submit(workspace.make_current, "pick", **{key: i}) for key in ("dataset", "policy")]:
                 change.result()
-            assert workspace.current("pick") == Current(dataset=i, policy=i)
+            assert (workspace.current("pick").dataset, workspace.current("pick").policy) == (i, i)

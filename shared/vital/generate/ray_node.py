@@ -57,6 +57,9 @@ STACK_CONFIG = {
     "health_check_period_ms": 1000,
     "health_check_timeout_ms": 2000,
     "health_check_failure_threshold": 3,
+    # A task on a machine that has vanished, closing no connection, is run again after 15 s rather than 7 minutes.
+    "grpc_client_keepalive_time_ms": 5000,
+    "grpc_client_keepalive_timeout_ms": 10_000,
     # Chunks go straight to the job, so that none is lost with the node that made it. Larger results are made again.
     "max_direct_call_object_size": 8 * 2**20,
     # A task waits until a worker of its kind joins.

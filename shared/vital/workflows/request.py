@@ -4,6 +4,7 @@ from abc import abstractmethod
 from typing import Annotated, Any, ClassVar
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
+from scipy.spatial import QhullError
 
 from vital.errors import VitalError, unknown_name
 from vital.workflows.site import Site
@@ -21,11 +22,12 @@ def within(allowed: range) -> Any:
 
 def _whole_task(text: str) -> str:
     try:
-        task_from_text(text)
+        for shape in task_from_text(text).shapes.values():
+            _ = shape.hulls  # They are built on first use.
     except ValidationError as error:
         raise ValueError(first_mistake(error)) from None
-    except (RuntimeError, ArithmeticError):  # from mesh pieces that have no volume, for instance
-        raise ValueError("its shapes are not solids") from None
+    except (ValueError, IndexError, QhullError):
+        raise ValueError("a shape has no volume; a piece of a mesh needs four corners, not in a plane") from None
     return text
 
 
