@@ -60,8 +60,13 @@ def test_a_workspace_that_cannot_be_made(newcomer, monkeypatch):
     assert "cannot write to the workspace (Not a directory); set VITAL_HOME" in newcomer.refused(*RECORD)
 
 
+def with_poses(frame, poses):
+    """As they were seen, and as they truly were."""
+    return replace(frame, observation=replace(frame.observation, poses=poses), facts=replace(frame.facts, poses=poses))
+
+
 def cans_end_apart(frames):
-    return [*frames[:-1], replace(frames[-1], observation=replace(frames[-1].observation, poses=frames[0].facts.poses))]
+    return [*frames[:-1], with_poses(frames[-1], frames[0].facts.poses)]
 
 
 def grippers_stay_open(frames):
@@ -70,15 +75,12 @@ def grippers_stay_open(frames):
 
 def both_arms_hold(frames):
     """The idle gripper closes with the working one, and there is only one can for it to have caught."""
+    frames = [with_poses(f, f.facts.poses | {"can_b": f.facts.poses["can_b"] + FAR}) for f in frames]
     return [
         replace(
             frame,
             closed=np.full(2, frame.closed.any()),
-            observation=replace(
-                frame.observation,
-                holding=np.full(2, frame.observation.holding.any()),
-                poses=frame.observation.poses | {"can_b": frame.observation.poses["can_b"] + FAR},
-            ),
+            observation=replace(frame.observation, holding=np.full(2, frame.observation.holding.any())),
         )
         for frame in frames
     ]
