@@ -73,7 +73,7 @@ class Follower(Supervised):
         rest = Command.rest(self._seen.joints)
         self.tick = round(self._seen.time / TICK)  # the path clock: rows of commands carried out
         self.applied = Targets(rest.joints[0], rest.widths[0], rest.forces)
-        self.strayed = False  # braking has taken the arms off the commanded path, or the path was cut short
+        self.strayed = False  # the path was cut short, or ran out while the arms were moving
         self._previous = self.applied.joints
         self._queue = Targets(rest.joints[:0], rest.widths[:0], rest.widths[:0])
         self._braking = rest.joints[:0]
@@ -123,6 +123,7 @@ class Follower(Supervised):
 
     def step(self) -> None:
         """One tick: the next row, or else braking, or else the last targets again."""
+        self.strayed |= not self.queued and bool((self._previous != self.applied.joints).any())
         self._previous = self.applied.joints
         if self.queued:
             self.applied, self._queue = self._queue.rows(0), self._queue.rows(slice(1, None))
@@ -133,7 +134,6 @@ class Follower(Supervised):
                 self.halt()
         elif len(self._braking):
             self.applied, self._braking = self.applied._replace(joints=self._braking[0]), self._braking[1:]
-            self.strayed = True
         self._robot.drive(*self.applied)
 
     def follow(self, command: Command, clock: Clock) -> None:
