@@ -1,5 +1,6 @@
 """One small trained workspace for the whole session. Copy it before changing it."""
 
+from contextlib import nullcontext
 from types import SimpleNamespace
 
 import pytest
@@ -18,7 +19,7 @@ def trained(tmp_path_factory):
 
     workspace, task, cluster = Workspace(tmp_path_factory.mktemp("trained")), task_named("stacking"), InlineCluster()
     shown = record(workspace, cluster, task, load_script(task, None), 2, seed=0)
-    dataset, _ = generate(workspace, cluster, *prepare(workspace, task, shown, 90, 0), 1)
+    dataset, _ = generate(workspace, lambda: nullcontext(cluster), *prepare(workspace, task, shown, 90, 0), 1)
     replay, spline = (train(workspace, dataset, model, 0)[0] for model in ("replay", "spline"))
     workspace.make_current("stacking", policy=spline)
     return SimpleNamespace(root=workspace.root, dataset=dataset, replay=replay, spline=spline)

@@ -53,7 +53,7 @@ def _run(args: Namespace) -> Result:
     from vital.wire.runner_client import RunnerClient
     from vital.workflows.tasks import open_task
 
-    task = open_task(args.task, args.cell)
+    task = open_task(args.task, args.cell, args.cell_seed)
     with RunnerClient(stack) as runner:
         runs = runner.run(task.text, args.policy or "", args.count, args.seed, open_loop=args.open_loop)
         outcomes = list(_watched(runs, "run", args.count, "run"))

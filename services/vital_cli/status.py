@@ -7,7 +7,6 @@ from functools import partial
 from typing import Any
 
 import grpc
-from vital.wire.robot_client import RobotClient
 
 from vital.errors import VitalError
 from vital.home import workspace_root
@@ -15,6 +14,7 @@ from vital.wire import connected
 from vital.wire.bus import topic_rates
 from vital.wire.health import GRPC_SERVICES, require_healthy
 from vital.wire.recorder_client import RecorderClient
+from vital.wire.robot_client import RobotClient
 from vital.wire.rpc import StatusError
 from vital.wire.stack import Stack
 from vital.wire.topics import TOPICS

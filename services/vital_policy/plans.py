@@ -10,6 +10,7 @@ from vital.errors import VitalError
 from vital.geometry.paths import EVENT, METRES_PER_RADIAN, WAYPOINTS
 from vital.geometry.poses import IDENTITY, Array, invert
 from vital.geometry.tracks import CONJUGATE, Tracks, matrices, multiply, rotate
+from vital.policy.policy import OFFSET_SHARES
 from vital.wire.v1 import policy_pb2 as pb
 from vital.world.task import Task
 from vital_policy.fields import not_found, read_poses
@@ -31,8 +32,11 @@ _BLANK = np.frombuffer(pb.ToolPath(times=[0] * WAYPOINTS, poses=[0] * 7 * WAYPOI
 
 
 class Plans:
-    def __init__(self, model: Callable[[Queries], Tracks], task: Task, subtasks: dict[int, Subtask]) -> None:
-        self._model = model
+    def __init__(
+        self, model: Callable[[Queries], Tracks], offsets: Array, task: Task, subtasks: dict[int, Subtask]
+    ) -> None:
+        """`offsets` (2, subtasks, 3) are the cell's, in the world: without `carried`, and with it."""
+        self._model, self._offsets = model, offsets
         self._arms, self._bases = list(task.cell.arms), task.cell.bases[:, :3, 3]
         self._arm_indices = {"": -1} | {name: i for i, name in enumerate(self._arms)}
         self._indices = {(s.name, s.mode): index for index, s in subtasks.items()}
@@ -44,7 +48,7 @@ class Plans:
         self._preference = np.array([_LEAST_TURN if i in self._grasps else _UPRIGHT for i in range(len(tools))])
 
     def answer(self, queries: Sequence[pb.PlanQuery], into: Sequence[pb.ToolPath]) -> None:
-        asked, start, anchor, tool_points = self._read(queries)
+        asked, start, anchor, tool_points, shifts = self._read(queries)
         encoded = _BLANK.repeat(len(queries))
         for begin in range(0, len(queries), _CHUNK):
             i = slice(begin, begin + _CHUNK)
@@ -53,6 +57,8 @@ class Plans:
             places = tracks.positions + rotate(tracks.quaternions, tool_points[:, i])
             poses = encoded["poses"][i]
             poses[..., :3] = places.transpose(1, 2, 0) @ asked.anchors[i, :3, :3].mT + asked.anchors[i, None, :3, 3]
+            if shifts[i].any():
+                poses[..., :3] += shifts[i, None] * OFFSET_SHARES
             poses[..., 3:] = multiply(turns, multiply(turns[..., :1] * CONJUGATE, start[:, i])).transpose(1, 2, 0)
             encoded["times"][i, 1:] = _arrivals(tracks)
         data, size = encoded.tobytes(), _ENCODED.itemsize
@@ -60,8 +66,8 @@ class Plans:
             path.MergeFromString(data[row * size : (row + 1) * size])
             path.event, path.arm = EVENT, self._arms[arm]
 
-    def _read(self, queries: Sequence[pb.PlanQuery]) -> tuple[Queries, Array, Array, Array]:
-        """The queries, the starts' and anchors' quaternions (4, b, 1), and the tool in the moving frame (3, b, 1)."""
+    def _read(self, queries: Sequence[pb.PlanQuery]) -> tuple[Queries, Array, Array, Array, Array]:
+        """Queries, starts' and anchors' quaternions (4, b, 1), the tool in the moving frame (3, b, 1), and offsets."""
 
         def where(row: int) -> str:
             return f"queries[{row}]" if len(queries) > 1 else "query"
@@ -98,7 +104,13 @@ class Plans:
         nearest = np.square(rows[:, 1:2, :3] - self._bases).sum(axis=2).argmin(axis=1)
         asked = Queries(subtasks, np.where(arms < 0, nearest, arms), starts, anchors)
         tool_points = starts[:, :3, :3].mT @ (relative[:, 0] - starts)[:, :3, 3:]
-        return asked, quaternions[..., :1], quaternions[..., 1:2], tool_points.swapaxes(0, 1)
+        return (
+            asked,
+            quaternions[..., :1],
+            quaternions[..., 1:2],
+            tool_points.swapaxes(0, 1),
+            self._offsets[carries, subtasks],
+        )
 
     def _choose(self, query: pb.PlanQuery) -> tuple[int, int, bool]:
         """The subtask, the arm or -1, and whether `carried` is given."""

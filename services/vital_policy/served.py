@@ -18,13 +18,15 @@ class Served:
         """`cell` is the identity of the cell whose corrections apply. Both uses of the model are in this class."""
         self.id, self.policy, self.task, self.cell = item, policy, task, cell
         self.subtasks = subtasks_of(task, policy.record.skills)
-        self.plans = Plans(policy.tracker(), task, self.subtasks)
+        # A client that says where it sees the carried object has taken the camera's bias out by that alone.
+        offsets = [policy.offsets(cell, open_loop=True) - policy.bias(cell), policy.offsets(cell, open_loop=False)]
+        self.plans = Plans(policy.tracker(cell), np.array(offsets), task, self.subtasks)
         self.exercised = False
         self._executors: dict[bool, Executor] = {}
 
     def executor(self, *, open_loop: bool) -> Executor:
         if open_loop not in self._executors:
-            self._executors[open_loop] = Executor(self.policy, self.task, open_loop=open_loop)
+            self._executors[open_loop] = Executor(self.policy, self.task, open_loop=open_loop, cell=self.cell)
         return self._executors[open_loop]
 
     def exercise(self) -> None:

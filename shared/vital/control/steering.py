@@ -19,7 +19,7 @@ LOOK = 6  # ticks between looks
 _CLOSE_ENOUGH = 0.001  # m
 _TOO_FAR = 0.012  # m by which an event may be off, if the course can no longer bend
 _MOVED = 0.025  # m, after which the way past an object is screened again
-_HEIGHT_DOUBT, _BRAKING = 0.008, 4.0  # m, and m/s² at the end of a swing
+_HEIGHT_DOUBT, _BRAKING = 0.009, 4.0  # m, and m/s² at the end of a swing
 _LONGEST_WAIT = 60  # ticks for a gripper
 
 
@@ -35,9 +35,9 @@ def steered(task: Task, observation: Observation, memory: Memory, belief: Belief
     in_hand = grip.tcp_from_object if grip and carries else None
     if intent.event != "park":
         wanted = wanted_tool(task, intent, belief, poses)
-        if (
-            miss := _distance(wanted, task.cell.tcp(intent.arm, course.joints[course.event, intent.arm]))
-        ) > _CLOSE_ENOUGH:
+        miss = _distance(wanted, task.cell.tcp(intent.arm, course.joints[course.event, intent.arm]))
+        # While the event is far off, a small miss is mostly noise, and there is time to see.
+        if miss > min(_CLOSE_ENOUGH * max(1.0, course.event / LOOK - 3), _TOO_FAR):
             bent = course.bent(task.cell, intent.arm, wanted) or course
             if bent is not course and not bent.is_admissible(task.cell, observation.holding, observation.widths):
                 bent = course

@@ -29,7 +29,7 @@ from vital.world.scenes import Purpose
 from vital.world.state import Observation, Scene
 from vital.world.task import Task, task_from_text
 
-SEARCHED = 30  # scenes for each correction that is asked for, at most
+SEARCHED = 20  # scenes for each correction that is asked for, at most
 
 _TRIES = 3  # at one failure
 
