@@ -3,7 +3,7 @@
 Skills fix the frames of each subtask, relative to the objects' sizes. The path between those frames is the model's.
 """
 
-from functools import cached_property
+from functools import lru_cache
 from typing import Literal
 
 import numpy as np
@@ -46,9 +46,14 @@ class Move(Spec):
     yaw: float = 0.0  # of the anchor frame, from the anchor object's
     via: tuple[str, Spot] | None = None  # the role and point that it passes, if it reaches no goal itself
 
-    @cached_property
+    @property
     def grasp_from_moving(self) -> Array:
-        return from_pose((0, 0, 0, *self.rotation))
+        return _frame_of(self.rotation)
+
+
+@lru_cache(maxsize=256)  # An array kept on the model itself would make comparing two skills fail.
+def _frame_of(rotation: Quaternion) -> Array:
+    return from_pose((0, 0, 0, *rotation))
 
 
 class Use(Spec):
