@@ -95,7 +95,7 @@ class Plans:
         ways = relative[:, :1] @ self._tcp_from_moving[subtasks]
         best = np.einsum("bwij,bij->bw", ways, self._preference[subtasks]).argmax(axis=1)
         starts = np.where(carries[:, None, None], relative[:, 2], ways[np.arange(len(ways)), best])
-        nearest = np.square(rows[:, 1:2, :3] - self._bases).sum(axis=2).argmin(axis=1)
+        nearest = np.square(rows[:, :1, :3] - self._bases).sum(axis=2).argmin(axis=1)
         asked = Queries(subtasks, np.where(arms < 0, nearest, arms), starts, anchors)
         tool_points = starts[:, :3, :3].mT @ (relative[:, 0] - starts)[:, :3, 3:]
         return asked, quaternions[..., :1], quaternions[..., 1:2], tool_points.swapaxes(0, 1)

@@ -3,7 +3,9 @@
 import numpy as np
 
 from vital.arm import gripper
+from vital.control.grasps import Repertoire
 from vital.control.memory import Memory
+from vital.control.planner import Planner, initial_state, solve
 from vital.policy.executor import Executor
 from vital.policy.policy import Policy
 from vital.world.scenes import Purpose, draw_scene, stream
@@ -11,6 +13,8 @@ from vital.world.state import Observation
 from vital.world.task import Task
 from vital_policy.plans import Plans
 from vital_policy.subtasks import subtasks_of
+
+_REFUSALS = 100  # after which a trial plan is not worth more time
 
 
 class Served:
@@ -28,8 +32,10 @@ class Served:
         return self._executors[open_loop]
 
     def exercise(self) -> None:
-        """Take a first step, which works out the objects' geometry."""
+        """Plan a whole scene and take a first step, so that every object's geometry has been worked out."""
         self.exercised = True
         scene, arms = draw_scene(self.task, stream(Purpose.CHECK, 0, 0)), len(self.task.cell.arms)
+        planner = Planner(Repertoire(self.task, self.policy.record.skills), budget=_REFUSALS)
+        solve(self.task, self.policy.proposer(), [planner.episode(initial_state(self.task, scene))])
         observation = Observation(0.0, scene.joints, np.full(arms, gripper.STROKE), np.zeros(arms, bool), scene.poses)
         self.executor(open_loop=False).step(observation, Memory())

@@ -1,5 +1,4 @@
 import json
-import os
 import shutil
 import subprocess
 import sys
@@ -34,8 +33,9 @@ def test_stubs_compiled_from_the_proto_alone_drive_the_twin_to_success(server, t
     shutil.copy(HERE.parents[1] / "proto/vital/wire/v1/policy.proto", tmp_path)
     protoc = [sys.executable, "-m", "grpc_tools.protoc", "-I.", "--python_out=.", "--grpc_python_out=.", "policy.proto"]
     subprocess.run(protoc, cwd=tmp_path, check=True)
-    command = [sys.executable, HERE / "outsider.py", server.stack.address("policy"), server.stack.secret, way]
-    output = subprocess.check_output(command, env=os.environ | {"PYTHONPATH": str(tmp_path)})
+    outsider = shutil.copy(HERE / "outsider.py", tmp_path)
+    command = [sys.executable, outsider, server.stack.address("policy"), server.stack.secret, way]
+    output = subprocess.check_output(command)
     expected = {"failure": None, "status": "DONE", "subtasks": ["can: grasp", "can: on can"]}
     assert json.loads(output.splitlines()[-1]) == expected
 

@@ -98,12 +98,12 @@ def test_a_grasp_turns_the_gripper_the_short_way(client):
 
 def test_a_batch_of_any_size_gives_what_single_plans_give(client):
     rng = np.random.default_rng(0)
-    anchors = ANCHOR + np.pad(rng.uniform(-0.3, 0.3, (MAX_BATCH + 3, 2)), ((0, 0), (0, 5)))
-    queries = [Query(("can: grasp", "can: on can")[i % 2], START, anchor) for i, anchor in enumerate(anchors)]
+    starts = START + np.pad(rng.uniform(-0.4, 0.2, (MAX_BATCH + 3, 2)), ((0, 0), (0, 5)))
+    queries = [Query(("can: grasp", "can: on can")[i % 2], start, ANCHOR) for i, start in enumerate(starts)]
     paths = client.plan_batch("stacking", queries)
-    assert [path.arm for path in paths] == ["left" if y > 0 else "right" for y in anchors[:, 1]]
+    assert [path.arm for path in paths] == ["left" if y > 0 else "right" for y in starts[:, 1]]
     for i in (0, 127, 128, 999, 1002):
-        alone = plan(client, subtask=queries[i].subtask, anchor=anchors[i])
+        alone = plan(client, subtask=queries[i].subtask, start=starts[i])
         assert_allclose(paths[i].poses, alone.poses, atol=1e-6)
         assert_allclose(paths[i].times, alone.times, atol=1e-5)
     status, message = refusal(client.plan_batch, "stacking", [*queries[:5], Query("can: grasp", START, np.zeros(7))])

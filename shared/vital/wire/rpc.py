@@ -22,7 +22,7 @@ MAX_REPLY_BYTES = 64 * 2**20
 
 _GRACE_S = 2.0
 _LONGEST_MESSAGE = 2000  # bytes; gRPC may triple them, and drops a status of over 8 kB
-_IN_OWN_WORDS = ("vital-refusal", "1")  # tells a handler's UNAVAILABLE, say of another service, from gRPC's own
+_IN_OWN_WORDS = "vital-refusal"  # tells a handler's UNAVAILABLE, say of another service, from gRPC's own
 _CLIENT_OPTIONS = [
     ("grpc.max_receive_message_length", MAX_REPLY_BYTES),
     ("grpc.enable_http_proxy", 0),  # a proxy in the environment must not see the secret
@@ -131,7 +131,7 @@ class Connection:
                 grpc.StatusCode.DEADLINE_EXCEEDED: f"{where} did not answer in time; {remedy}",
                 grpc.StatusCode.UNAUTHENTICATED: f"{where} refused the secret; run `vital connect` again",
             }
-            if _IN_OWN_WORDS in (error.trailing_metadata() or ()):
+            if any(entry.key == _IN_OWN_WORDS for entry in error.trailing_metadata() or ()):
                 raise StatusError(code, error.details() or f"{where}: {code.name}") from None
             raise StatusError(code, words.get(code) or f"{where}: {error.details() or code.name}") from None
 
@@ -180,7 +180,7 @@ def _as_status(context: grpc.ServicerContext, method: str) -> Iterator[None]:
         context.abort(grpc.StatusCode.INVALID_ARGUMENT, f"these bytes are not a request of {method}")
     except VitalError as error:
         code = error.code if isinstance(error, StatusError) else grpc.StatusCode.INVALID_ARGUMENT
-        context.set_trailing_metadata((_IN_OWN_WORDS,))
+        context.set_trailing_metadata(((_IN_OWN_WORDS, "1"),))
         context.abort(code, str(error).encode(errors="replace")[:_LONGEST_MESSAGE].decode(errors="ignore"))
     except grpc.RpcError:
         raise  # The client has gone.

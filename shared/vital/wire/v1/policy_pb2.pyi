@@ -29,7 +29,7 @@ TO DO A TASK
      the last reply.
   3. If the status is DONE or GAVE_UP, the run is over: keep the last targets, so that what is held stays held.
   4. Otherwise play the reply's rows, one every `tick`, and go back to 2. Either:
-     - play all of them, and leave `time` out. The arms end at rest, so the next call may take as long as it likes; or
+     - play all of them, and leave `time` out. The arms end at rest, so the next call is in no hurry; or
      - play `ask_again_after` seconds of them, and send `time`. The policy then follows what moves or slips.
 
 STATUS CODES. A refused call changes nothing, so the last `memory` stays good. Any call may be repeated.
@@ -208,8 +208,8 @@ class ActRequest(_message.Message):
     Send the same `task`, `cell` and `open_loop` in every call of a run.
     """
     policy: _builtins.str
-    """A policy's id or name, or a task's name for its promoted policy. If empty, the promoted policy of `task`, or else of
-    the task that it borrows from. It is chosen at the first call: a run stays on the policy that it began with.
+    """A policy's id or name, or a task's name for its promoted policy. If empty, the promoted policy of `task`, or else
+    of the task that it borrows from. It is chosen at the first call: a run stays on the policy that it began with.
     """
     cell: _builtins.str
     """The identity of the cell whose corrections apply, up to 200 characters; by default the task's own cell. One that
@@ -304,8 +304,8 @@ class ActReply(_message.Message):
 
         @_builtins.property
         def widths(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
-            """`rows` targets for the gap between the pads. They jump; the fingers head for each at `Gripper.speed`, and the rows
-            leave time for that. 0 means close until something stops the fingers, and go on squeezing it with `force`.
+            """`rows` targets for the gap between the pads. They jump; the fingers head for each at `Gripper.speed`, and the
+            rows leave time for that. 0 means close until something stops the fingers, and go on squeezing it with `force`.
             """
 
         def __init__(
@@ -419,8 +419,8 @@ class PlanQuery(_message.Message):
 
       GRASP    The anchor is on the object: its origin is where the tool will be, and its x is the level direction that
                the gripper faces. anchor = world_from_object * object_from_frame, for any of `Subtask.frames`.
-      RELEASE  The moving frame is on the held object, at the middle of its underside. The anchor is the point on which it
-               is to stand: the top of another object, a container's floor, the table.
+      RELEASE  The moving frame is on the held object, at the middle of its underside. The anchor is the point on which
+               it is to stand: the top of another object, a container's floor, the table.
       MARK     For a strike, the moving frame is at the face that strikes, and the anchor is the point to hit; the path
                follows through, past it. Otherwise the anchor is a point that the held object's underside passes.
 
@@ -440,7 +440,7 @@ class PlanQuery(_message.Message):
     mode: _builtins.int
     """which of the ways in which it was shown, from 1; 0 is the policy's first"""
     arm: _builtins.str
-    """by default, the one whose base is nearest to the anchor"""
+    """whose tool is at `start`; by default, the one whose base is nearest to it"""
     @_builtins.property
     def start(self) -> Global___Pose:
         """world_from_tool, now"""
@@ -496,8 +496,8 @@ class ToolPath(_message.Message):
 
     @_builtins.property
     def poses(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
-        """100 * 7: x, y, z, qx, qy, qz, qw of world_from_tool at each waypoint in turn. Neighbouring quaternions have the same
-        sign, so they can be interpolated.
+        """100 * 7: x, y, z, qx, qy, qz, qw of world_from_tool at each waypoint in turn. Neighbouring quaternions have the
+        same sign, so they can be interpolated.
         """
 
     def __init__(

@@ -29,7 +29,7 @@ TO DO A TASK
      the last reply.
   3. If the status is DONE or GAVE_UP, the run is over: keep the last targets, so that what is held stays held.
   4. Otherwise play the reply's rows, one every `tick`, and go back to 2. Either:
-     - play all of them, and leave `time` out. The arms end at rest, so the next call may take as long as it likes; or
+     - play all of them, and leave `time` out. The arms end at rest, so the next call is in no hurry; or
      - play `ask_again_after` seconds of them, and send `time`. The policy then follows what moves or slips.
 
 STATUS CODES. A refused call changes nothing, so the last `memory` stays good. Any call may be repeated.
