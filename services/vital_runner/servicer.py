@@ -11,7 +11,7 @@ from vital.episodes.episode import Header
 from vital.errors import VitalError
 from vital.twin.operator import ScriptedOperator
 from vital.twin.script import Script
-from vital.wire.bus import Publisher
+from vital.wire.bus import Publisher, no_bus
 from vital.wire.checked import checked_task, invalid_as
 from vital.wire.policy_client import PolicyClient
 from vital.wire.recorder_client import RecorderClient
@@ -27,6 +27,7 @@ from vital_runner.takes import CutShortError, Stage
 
 _TAKES = 10  # scenes tried for one demonstration
 _SCRIPT_FORESIGHT = 18  # ticks; a script does not react to what it sees while the arms are fast
+_CONNECTING_S = 5.0
 _HANDOVER_S = 2.0  # in which a run that has just been cancelled is saved
 
 
@@ -62,6 +63,8 @@ class RunnerServicer:
         with invalid_as("script"):
             script = Script.model_validate_json(request.script or "{}")
         with self._staged(f"the runner, demonstrating {task.name}", context) as stage:
+            if not self._publisher.ready(_CONNECTING_S):
+                raise StatusError(grpc.StatusCode.ABORTED, str(no_bus(self._stack)))
             for turn in range(request.count):
                 yield self._demonstration(stage, task, script, request.seed, turn)
 

@@ -12,6 +12,7 @@ from vital.control.rollout import Clock, Controller
 from vital.episodes.episode import Header
 from vital.errors import VitalError
 from vital.twin.trial import judged_run
+from vital.wire import topics
 from vital.wire.recorder_client import RecorderClient
 from vital.wire.remote_cell import RemoteCell
 from vital.wire.robot_client import Lease, RobotClient
@@ -22,7 +23,7 @@ from vital.world.task import Task
 
 _WATCH_S = 0.25  # between questions to the recorder
 _ANSWER_S = 3.0
-_BRAKING_S = 10.0  # at the very most
+_BRAKING_S = _CONNECTING_S = 10.0  # at the very most
 
 
 class CutShortError(StatusError):
@@ -72,6 +73,7 @@ class Stage:
             cell = RemoteCell(self._lease, task, scene, foresight)
             take = Take(cell, self._recorder.start(header, task, scene))
             try:
+                self._await_recording()
                 with self._watching(take.episode):
                     yield take
             except VitalError as error:
@@ -87,6 +89,14 @@ class Stage:
         """Before the scene is replaced, which would spoil another's episode."""
         if episode := self._recorder.status().episode:
             raise StatusError(StatusCode.FAILED_PRECONDITION, f"the recorder is busy with {episode}; try again soon")
+
+    def _await_recording(self) -> None:
+        """The robot may still be finding a bus that has only just come up."""
+        deadline = time.monotonic() + _CONNECTING_S
+        while not self._recorder.status().messages.get(topics.STATE.name):
+            if time.monotonic() > deadline:
+                raise VitalError("the recorder hears nothing from the robot on the bus; see `vital status`")
+            time.sleep(0.02)
 
     @contextmanager
     def _watching(self, episode: str) -> Iterator[None]:

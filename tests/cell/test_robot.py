@@ -291,7 +291,8 @@ def test_a_controller_of_two_ticks_at_a_time_survives_a_pause(robot, trace, fore
         assert rollout(cell, controller) is None
     assert looks == list(range(0, len(path) + 1, 2))
     assert cell.rejoins >= 1
-    assert len(ticks_of(targets := trace.at_rest(), path)) == len(path)
+    targets = trace.at_rest()
+    assert len(ticks_of(targets, path)) == len(path)
     assert_smooth_to_rest(targets, TASK.cell)
 
 

@@ -79,6 +79,13 @@ def test_it_brakes_keeps_the_grip_and_stops_the_path_clock(cell, cut_off):
     assert follower.observe().time == 20 * TICK
 
 
+def test_a_slow_arm_that_had_to_wait_makes_a_sharp_sequel_late_and_not_wrong(cell):
+    path = turning(cell.home, [0.3, 0.3, 0.6, 0.3])
+    follower, _ = following(cell, path[:2], 3)
+    with pytest.raises(LateError):
+        follower.submit(command_of(path[2:]), 2)
+
+
 def fenced(cell, path):
     """The cell, with a workspace that ends 1 mm beyond where this path takes the right tool along x."""
     box = {"low": (-2, -2, 0), "high": (2, 2, 2)}
@@ -127,7 +134,8 @@ def test_a_repeated_command_is_not_checked_for_clearance_again(cell, monkeypatch
         looks.append(tick := round(seen.time / TICK))
         return command_of(path[tick:], look_after=6) if tick < len(path) else None
 
-    assert rollout(robot := Tracing(cell), controller, lambda: ticks.append(0)) is None
+    robot = Tracing(cell)
+    assert rollout(robot, controller, lambda: ticks.append(0)) is None
     assert (looks, len(ticks), checked) == ([*range(0, 82, 6), 82], 82, [41])
     assert_array_equal(robot.path[1:], path)
 

@@ -1,0 +1,229 @@
+"""Demonstrating, learning and running on a live cell, with every service that it takes as a process."""
+
+import json
+import signal
+import subprocess
+import sys
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import numpy as np
+import pytest
+from grpc import StatusCode
+
+from cell_tools import assert_smooth_to_rest, await_services
+from making import task_named
+from stack_tools import environment, eventually, new_stack, running
+from vital.episodes import log
+from vital.generate.cluster import cluster
+from vital.store.workspace import Workspace
+from vital.twin.script import Script
+from vital.wire import topics
+from vital.wire.bus import Subscriber
+from vital.wire.recorder_client import RecorderClient
+from vital.wire.robot_client import RobotClient
+from vital.wire.rpc import StatusError
+from vital.wire.runner_client import RunnerClient
+from vital.workflows.generate import generate, prepare
+from vital.workflows.train import train
+from vital_cli.main import main
+
+TASK = task_named("stacking")
+VITAL = Path(sys.executable).with_name("vital")
+
+
+class Lab:
+    def __init__(self, home, cleanup):
+        self.stack, self.home, self.workspace, self._cleanup = new_stack(), home, Workspace(home), cleanup
+        self.processes = {}
+        self.start("bus", "robot", "recorder", "policy", "runner")
+        self.robot = cleanup.enter_context(RobotClient(self.stack))
+        self.recorder = cleanup.enter_context(RecorderClient(self.stack))
+        self.runner = cleanup.enter_context(RunnerClient(self.stack))
+
+    def start(self, *names):
+        for name in names:
+            service = running(self.stack, self.home, name, VITAL_CELL_SPEED=4)
+            self.processes[name] = self._cleanup.enter_context(service)
+        await_services(self.stack, *set(names) - {"bus"})
+
+    @contextmanager
+    def command(self, *words):
+        variables = environment(self.stack, self.home / "user", VITAL_HOST=self.stack.host)
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        with subprocess.Popen([VITAL, *words, "--json"], env=variables, text=True, **pipes) as process:
+            try:
+                yield process
+            finally:
+                process.kill()
+
+    def vital(self, *words):
+        with self.command(*words) as process:
+            return result_of(process)
+
+    def await_speed(self, process):
+        """Until an arm moves too fast to stop in one tick. Gives the open episode."""
+        with Subscriber(self.stack, [topics.COMMAND]) as subscriber:
+            joints = []
+            while len(joints) < 2 or not 0.012 < np.abs(np.subtract(*joints[-2:])).max() < 0.05:
+                assert process.poll() is None, process.stderr.read()
+                received = subscriber.receive(60)
+                assert received
+                joints += [command.joints for _, command in received]
+        return self.recorder.status().episode
+
+    def pause_runner(self):
+        """Until the arms have come to rest for want of it."""
+        self.processes["runner"].send_signal(signal.SIGSTOP)
+        try:
+            eventually(lambda: not self.robot.status().moving)
+        finally:
+            self.processes["runner"].send_signal(signal.SIGCONT)
+
+    def stored(self, episode):
+        eventually(lambda: not self.recorder.status().episode and not self.robot.status().holder)
+        return log.read(self.workspace.path("episodes", episode))
+
+
+def result_of(process):
+    output, errors = process.communicate(timeout=300)
+    assert process.returncode == 0, errors
+    return json.loads(output)
+
+
+def targets_of(episode):
+    return np.concatenate([frame.targets for frame in episode.frames])
+
+
+@pytest.fixture(scope="module")
+def lab(tmp_path_factory):
+    with ExitStack() as cleanup:
+        yield Lab(tmp_path_factory.mktemp("home"), cleanup)
+
+
+@pytest.fixture(scope="module")
+def shown(lab):
+    with lab.command("record", "stacking", "--operator", "scripted", "--count", "2", "--seed", "0") as process:
+        lab.await_speed(process)
+        lab.pause_runner()
+        return result_of(process)["episodes"]
+
+
+@pytest.fixture(scope="module")
+def policy(lab, shown):
+    with cluster(1) as ray:
+        dataset, manifest = generate(lab.workspace, ray, *prepare(lab.workspace, TASK, shown, 60, 0), 1)
+    assert manifest.accepted / manifest.attempted >= 0.8
+    return train(lab.workspace, dataset, "replay", 0)[0]
+
+
+def test_demonstrations_survive_a_pause_and_hold_the_hands(lab, shown):
+    assert len(shown) == 2
+    for item in shown:
+        episode = lab.stored(item)
+        assert (episode.header.origin, episode.header.failure) == ("scripted", None)
+        assert_smooth_to_rest(targets_of(episode), TASK.cell)
+        hands = [hand for _, hand in log.read_messages(lab.workspace.path("episodes", item), [topics.HANDS.name])]
+        pressed = next(hand.time for hand in hands if any(hand.closed))
+        closed = next(frame.observation.time for frame in episode.frames if frame.closed.any())
+        assert closed == pytest.approx(pressed, abs=0.04)
+
+
+def test_a_policy_learned_from_them_does_the_task_through_a_pause(lab, policy):
+    with lab.command("run", "stacking", "--count", "2") as process:
+        lab.await_speed(process)
+        lab.pause_runner()
+        result = result_of(process)
+    assert (result["successes"], result["trials"], result["failures"]) == (2, 2, {})
+    first, second = map(lab.stored, result["episodes"])
+    assert (first.header.origin, first.header.policy, first.header.failure) == ("policy", policy, None)
+    assert not np.allclose(first.scene.poses["can_a"], second.scene.poses["can_a"])
+    assert_smooth_to_rest(targets_of(first), TASK.cell)
+
+
+def test_a_run_that_fails_is_saved_with_its_cause(lab, policy):
+    slippery = json.loads(TASK.text)
+    for role in slippery["objects"].values():
+        role["object"] |= {"friction": 0.01, "mass": 2.0}
+    (outcome,) = lab.runner.run(json.dumps(slippery), policy)
+    assert outcome.failure
+    assert lab.stored(outcome.episode).header.failure == outcome.failure
+
+
+def test_a_stopped_run_is_saved_and_none_starts_until_the_stop_is_cleared(lab, policy):
+    with lab.command("run", "stacking", "--count", "50") as process:
+        episode = lab.await_speed(process)
+        lab.robot.stop("a visitor")
+        assert process.wait(60) == 2
+        assert f"saved as {episode}" in process.stderr.read()
+    assert lab.stored(episode).header.failure == "stopped"
+    assert_smooth_to_rest(targets_of(lab.stored(episode)), TASK.cell)
+    assert lab.vital("stop") == {"stopped": True, "reason": "a visitor"}
+    with pytest.raises(StatusError, match="a visitor"):
+        list(lab.runner.run(TASK.text))
+    assert lab.vital("stop", "--clear") == {"stopped": False, "reason": None}
+
+
+@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGSTOP], ids=["killed", "frozen"])
+def test_a_run_that_loses_its_client_stops_and_is_saved(lab, policy, how):
+    before = set(lab.workspace.ids("episodes"))
+    with lab.command("run", "stacking", "--count", "50") as process:
+        episode = lab.await_speed(process)
+        process.send_signal(how)
+        if how == signal.SIGSTOP:
+            with pytest.raises(StatusError, match="another run is under way"):
+                list(lab.runner.run(TASK.text))
+            eventually(lambda: _is_free(lab))
+        else:
+            assert lab.stored(episode).header.failure == "cancelled"
+            assert_smooth_to_rest(targets_of(lab.stored(episode)), TASK.cell)
+    assert len(set(lab.workspace.ids("episodes")) - before) < 10
+
+
+def _is_free(lab):
+    """An unknown policy is only looked for once no run is under way."""
+    with pytest.raises(StatusError) as refusal:
+        list(lab.runner.run(TASK.text, "nothing"))
+    return refusal.value.code == StatusCode.NOT_FOUND
+
+
+def test_a_take_that_does_not_succeed_is_discarded(lab):
+    before = lab.workspace.ids("episodes")
+    hopeless = Script.model_validate({"grasps": {"can": [{"pitch_deg": 0, "at": (0, 0, 0.002)}]}})
+    with pytest.raises(StatusError, match="failed stacking 10 times"):
+        list(lab.runner.demonstrate(TASK.text, hopeless.model_dump_json(), 1, 0))
+    assert lab.workspace.ids("episodes") == before
+
+
+def test_bad_requests_are_refused(lab):
+    for words, call in {
+        "count is 0": lab.runner.run(TASK.text, count=0),
+        "task: Invalid JSON": lab.runner.run("stacking"),
+        "script.speed": lab.runner.demonstrate(TASK.text, '{"speed": NaN}', 1, 0),
+    }.items():
+        with pytest.raises(StatusError, match=words) as refusal:
+            list(call)
+        assert refusal.value.code == StatusCode.INVALID_ARGUMENT
+
+
+def test_no_recorder_no_motion(lab, policy):
+    with lab.command("run", "stacking", "--count", "50") as process:
+        lab.await_speed(process)
+        lab.processes["recorder"].kill()
+        assert process.wait(60) == 2
+        assert "cannot reach the recorder" in process.stderr.read()
+    assert not lab.robot.status().moving
+    with Subscriber(lab.stack, [topics.COMMAND]) as subscriber:
+        heard = subscriber.receive(30)
+        with pytest.raises(StatusError, match="cannot reach the recorder"):
+            list(lab.runner.run(TASK.text))
+        assert len({tuple(command.joints) for _, command in heard + subscriber.receive(30)}) == 1
+    lab.start("recorder")
+
+
+@pytest.mark.parametrize("words", [["run", "stacking"], ["stop"], ["stop", "--clear"]])
+def test_without_a_stack_the_commands_say_how_to_start_one(words, tmp_path, monkeypatch, capsys):
+    monkeypatch.setenv("VITAL_HOME", str(tmp_path))
+    monkeypatch.delenv("VITAL_HOST", raising=False)
+    assert main(words) == 2
+    assert "`vital up`" in capsys.readouterr().err
