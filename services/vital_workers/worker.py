@@ -18,7 +18,7 @@ _AFTER_REFUSAL_S = 5.0
 
 
 def serve(kind: nodes.Kind, stack: Stack, stopping: threading.Event) -> None:
-    cpus = _cpus()
+    cpus, told = _cpus(), None
     while head := _await_head(stack, stopping):
         spec = nodes.NodeSpec(cpus, (kind,), own_ip(stack, head), join=f"{head}:{stack.port('ray')}")
         joined = False
@@ -27,9 +27,10 @@ def serve(kind: nodes.Kind, stack: Stack, stopping: threading.Event) -> None:
                 while not stopping.is_set():
                     if node.report(_PERIOD_S) and not joined:
                         log.info("joined", head=spec.join, address=spec.ip, cpus=cpus)
-                        joined = True
+                        joined, told = True, None
         except VitalError as error:
-            log.warning("left the head" if joined else "cannot join the head", cause=str(error))
+            if told != (told := str(error)):
+                log.warning("left the head" if joined else "cannot join the head", cause=told)
             stopping.wait(0 if joined else _AFTER_REFUSAL_S)
 
 

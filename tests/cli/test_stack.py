@@ -194,10 +194,22 @@ def test_bad_requests_get_their_status_and_leave_the_trainer_up(rig, tmp_path):
     client.require_healthy()
 
 
+def test_a_worker_with_another_secret_is_turned_away(rig):
+    variables = environment(rig.stack, rig.home / "nowhere", VITAL_SECRET="wrong")
+    command = [sys.executable, "-m", "vital_workers", "validate"]
+    with subprocess.Popen(command, env=variables, stderr=subprocess.PIPE, text=True) as worker:
+        said = worker.stderr.readline()
+        worker.terminate()
+    assert "give the worker the stack's secret" in json.loads(said)["cause"]
+    assert len(rig.client.workers()) == 2
+
+
 def test_ctrl_c_cancels_a_command_but_not_a_job_that_is_only_watched(user, made, rig, connected):
     before = rig.home.joinpath("current", "stacking.json").read_bytes()
     with rig.command("train", "stacking", "--model", "lstm", "--epochs", 10_000) as training, connected():
         read_until(training, "in the stack")
+        (process,) = [process for process in rig.family("trainer") if "vital_trainer.job" in process.cmdline()]
+        process.suspend()  # or it could finish first
         job = user.json("jobs")["jobs"][-1]["id"]
         queued = [user.json(*made.command, "--detach")["job"] for _ in range(3)]
         assert user.json("jobs", "cancel", queued[1]) == {"cancelled": queued[1]}
@@ -255,6 +267,11 @@ def test_a_job_outlives_its_workers_redis_the_head_and_the_trainer(user, made, r
         rig.services["trainer"].kill()
         read_until(watching, "Lost the trainer")
         eventually(lambda: not any(map(lives, orphans)))
+        rig.start("trainer")
+        read_until(watching, "was cut off, and goes on")
+
+        rig.services["trainer"].terminate()
+        assert rig.services["trainer"].wait(PATIENCE_S) == 0
         rig.start("trainer")
         read_until(watching, "was cut off, and goes on")
 

@@ -57,7 +57,7 @@ STACK_CONFIG = {
     "health_check_period_ms": 1000,
     "health_check_timeout_ms": 2000,
     "health_check_failure_threshold": 3,
-    # A task on a machine that has vanished, closing no connection, is run again after 15 s rather than 7 minutes.
+    # A task on a machine that has vanished, closing no connection, is run again within two minutes.
     "grpc_client_keepalive_time_ms": 5000,
     "grpc_client_keepalive_timeout_ms": 10_000,
     # Chunks go straight to the job, so that none is lost with the node that made it. Larger results are made again.
@@ -128,6 +128,7 @@ def _start_node(spec: NodeSpec, folder: str) -> Any:
     from ray._private import services
     from ray._private.node import Node
     from ray._private.parameter import RayParams
+    from ray.exceptions import AuthenticationError
 
     class BareNode(Node):  # type: ignore[misc]
         def start_api_server(self, **_: Any) -> None:
@@ -159,7 +160,10 @@ def _start_node(spec: NodeSpec, folder: str) -> Any:
         include_log_monitor=False,
         _system_config=None if spec.join else QUIET_CONFIG | (STACK_CONFIG if spec.port else {}),
     )
-    return BareNode(parameters, head=not spec.join, shutdown_at_exit=False)
+    try:
+        return BareNode(parameters, head=not spec.join, shutdown_at_exit=False)
+    except AuthenticationError:
+        _end("the head refused this node's token; give the worker the stack's secret")
 
 
 def _without_agent(word: str) -> str:
