@@ -1,6 +1,5 @@
 """One small trained workspace for the whole session. Copy it before changing it."""
 
-from contextlib import nullcontext
 from types import SimpleNamespace
 
 import pytest

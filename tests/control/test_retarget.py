@@ -67,7 +67,7 @@ def test_the_button_closes_with_the_objects_force_and_then_opens_a_little(task, 
     retargeter, pressed = Retargeter(task, seen, hands), Hands(hands.poses, np.array([False, True]), UNPRESSED)
     holding = replace(seen, holding=np.array([False, True]))
     commands = [retargeter.command(holding, frame) for frame in (pressed, hands, pressed)]
-    assert_allclose([command.widths[-1] for command in commands], [(0.14, 0), (0.14, 0), (0.14, 0.105)])
+    assert_allclose([command.widths[-1] for command in commands], [(0.075, 0), (0.075, 0), (0.075, 0.105)])
     assert commands[0].forces[1] == 50
     after_a_miss = [retargeter.command(seen, pressed) for _ in range(2)]
     assert [command.widths[-1, 1] for command in after_a_miss] == [0, 0.14]

@@ -1,6 +1,8 @@
 """The whole loop on real Ray and PyBullet: what is learned follows from the demonstrations and the task file."""
 
 import shutil
+from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -18,13 +20,14 @@ from vital.geometry.poses import transform, turn_exp
 from vital.policy.executor import Executor
 from vital.policy.models import build
 from vital.policy.policy import Policy
+from vital.policy.run import Run
 from vital.policy.samples import samples_of, split_episodes
-from vital.policy.training import fit
+from vital.policy.training import Source, fit
 from vital.store.workspace import Workspace
 from vital.twin.full import Twin
 from vital.twin.script import Grasp, Script, load_script
 from vital.twin.trial import run_trial
-from vital.workflows.evaluate import evaluate, failures, run_policy
+from vital.workflows.evaluate import Trials, evaluate, failures
 from vital.workflows.generate import generate, prepare
 from vital.workflows.record import record
 from vital.workflows.tasks import open_task
@@ -41,13 +44,14 @@ class Lab:
 
     def teach(self, task, script=None, demos=2, episodes=90):
         shown = record(self.workspace, self.ray, task, script or load_script(task, None), demos, seed=0)
-        dataset, manifest = generate(self.workspace, self.ray, *prepare(self.workspace, task, shown, episodes, 0), 2)
+        prepared = prepare(self.workspace, task, shown, episodes, 0)
+        dataset, manifest = generate(self.workspace, lambda: nullcontext(self.ray), *prepared, 2)
         assert manifest.accepted / manifest.attempted >= 0.85
         assert manifest.audit.failed == 0
         return Policy.read(self.workspace.path("policies", train(self.workspace, dataset, "spline", 0)[0]))
 
     def failures(self, task, policy, trials=8):
-        return failures(evaluate(self.ray, task, policy, trials, seed=0))
+        return failures(evaluate(self.ray, task, policy, trials, Trials(0)))
 
 
 @pytest.fixture(scope="module")
@@ -95,7 +99,7 @@ def test_the_policy_grasps_as_it_was_shown_and_never_in_between(lab, shown, pitc
                     arm = now.holding.argmax()
                     seen.append(np.degrees(np.arcsin(-task.cell.tcp(arm, now.joints[arm])[2, 2])))
 
-            assert run_policy(twin, executor, watch)[0] is None
+            assert run_trial(twin, Run(executor), watch) is None
         assert min(abs(seen[0] - pitch) for pitch in pitches) < 5
 
 
@@ -113,12 +117,14 @@ def test_the_executor_goes_by_what_it_sees(stacker):
     task = task_named("stacking")
     executor, (scene,) = Executor(stacker, task), scenes(task, 1)
     stacked = Scene(scene.poses | {"can_b": transform((0, 0, 0.23)) @ scene.poses["can_a"]}, scene.joints)
-    assert first_step(executor, task, stacked) == (None, Memory())
+    command, memory = first_step(executor, task, stacked)
+    assert (command, memory.gave_up) == (None, None)
 
     with Twin(task, scene) as twin:
 
         def forgetful(observation):
-            return executor.step(observation, Memory())[0]
+            command = executor.step(observation, Memory())[0]
+            return command and replace(command, look_after=None)
 
         assert run_trial(twin, forgetful) is None
 
@@ -128,7 +134,8 @@ def test_a_scene_with_no_plan_is_a_failure_and_moves_nothing(stacker):
     (scene,) = scenes(task, 1)
     far = Scene({role: transform((1.6, 0, 0)) @ pose for role, pose in scene.poses.items()}, scene.joints)
     with Twin(task, far) as twin:
-        assert run_policy(twin, Executor(stacker, task)) == ("no_plan", [])
+        run = Run(Executor(stacker, task))
+        assert (run.cause(run_trial(twin, run)), run.picks) == ("no_plan", [])
         assert twin.observe().joints == pytest.approx(scene.joints, abs=1e-3)
 
 
@@ -166,7 +173,9 @@ def test_training_stops_early_and_keeps_the_best_epoch(lab, stacker):
     inputs, targets = (torch.tensor(array).float() for array in (model.inputs(queries), model.targets(queries, paths)))
     # Whatever is learned from the training set is wrong for this validation set.
     unrelated = inputs, targets.roll(2, 0)
-    _, losses, best = fit(model, (inputs, targets), unrelated, 100, lambda _: None)
+    model.standardise(inputs, targets)
+    result = fit(model, [Source((inputs, targets), unrelated, 1.0)], replace(model.recipe, epochs=100), lambda _: None)
+    losses, best = result.validation_loss, result.best_epoch
     assert len(losses) == best + 1 + model.recipe.patience < 100
     assert model.loss(*unrelated).item() == pytest.approx(min(losses), rel=1e-4)
 

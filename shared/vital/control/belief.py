@@ -14,12 +14,12 @@ from vital.world.shape import Shape, nearest_object
 from vital.world.state import Observation
 from vital.world.task import Task
 
-_NOISE = 0.003  # m; this and the next are standard deviations
+NOISE = 0.003  # m; this and the next are standard deviations
 _BIAS = 0.015
 _BIAS_PER_METRE = 0.02  # a camera that is a degree off is off differently everywhere
 _IN_HAND = np.array([0.003, 0.015, 0.015])  # the pads centre an object along x
 _SLIP = 0.0007  # from one look to the next
-_SIZE = 0.046  # of an object, as a share
+SIZE = 0.046  # of an object, as a share
 _SIZES = (0.88, 1.12)  # a width outside these shares is of another part of the object, and says nothing of its size
 _JUMP = (0.015, np.radians(10))
 _AVERAGED = 10  # looks
@@ -43,6 +43,7 @@ class Grip:
     unfelt: int = 0
     closing: int = 0  # looks for which its size may still be read again
     meant: Array | None = None  # tcp_from_object as first thought
+    stood: bool = False
 
 
 @dataclass(frozen=True)
@@ -69,11 +70,9 @@ class Belief:
 
     def size(self, role: str, shape: Shape, resting: Array) -> float:
         """A free object's size as a share of the described one, from how high its centre is seen."""
-        spread = _SIZE * shape.depth_below(resting[2, :3])
+        spread = SIZE * shape.depth_below(resting[2, :3])
         excess = self.tracks[role].pose[2, 3] - self.bias[2] - resting[2, 3]
-        return float(
-            np.clip(1 + _SIZE * spread * excess / (spread**2 + self.covariance[2, 2] + _NOISE**2 / 2), *_SIZES)
-        )
+        return float(np.clip(1 + SIZE * spread * excess / (spread**2 + self.covariance[2, 2] + NOISE**2 / 2), *_SIZES))
 
 
 def updated(task: Task, belief: Belief, observation: Observation, grasping: dict[int, tuple[str, Array]]) -> Belief:
@@ -131,10 +130,14 @@ def _alike(pose: Array, like: Array, shape: Shape) -> Array:
 
 
 def _nearest(task: Task, belief: Belief, tool: Array) -> tuple[str, Array] | None:
+    """What a gripper must have closed on, and tcp_from_object, centred between the pads."""
     held = {grip.role for grip in belief.grips if grip}
     poses = settled(task, {r: transform(-belief.bias) @ t.pose for r, t in belief.tracks.items() if r not in held})
-    role = nearest_object(task.shapes, poses, tool[:3, 3]) if poses else None
-    return (role, invert(tool) @ poses[role]) if role else None
+    if not poses:
+        return None
+    in_hand = invert(tool) @ poses[role := nearest_object(task.shapes, poses, tool[:3, 3])]
+    in_hand[0, 3] -= sum(task.shapes[role].span_in(in_hand)) / 2
+    return role, in_hand
 
 
 def _gripped(
@@ -149,16 +152,17 @@ def _gripped(
     described = shape.width_in(in_hand)
     size = float(observation.widths[arm] / described) if described else 1.0
     size = size if _SIZES[0] < size < _SIZES[1] else 1.0
-    # It was standing on something when the pads closed, so its height in the hand is known whatever the camera says.
-    up = tool[2, :3]
+    # If it was seen standing when the pads closed, its height in the hand is known whatever the camera says.
+    stood = before.stood if before else meant is not None or belief.tracks[role].looks > 1
+    up = tool[2, :3] * stood
     in_hand[:3, 3] += up * (size - 1) * shape.depth_below((tool @ in_hand)[2, :3])
     across = np.eye(3) - np.outer(up, up)
     covariance = belief.covariance.copy()
     covariance[rows], covariance[:, rows] = 0, 0
-    covariance[rows, rows] = across @ np.diag(_IN_HAND**2) @ across + np.outer(up, up) * _NOISE**2
+    covariance[rows, rows] = across @ np.diag(_IN_HAND**2) @ across + np.outer(up, up) * NOISE**2
     place, looks = (before.place, before.closing) if before else (tool[:3, 3], _CLOSING)
     closing = (looks - 1) * int(np.linalg.norm(tool[:3, 3] - place) < _LIFTED)
-    grip = Grip(role, in_hand, size, place, closing=closing, meant=found[1])
+    grip = Grip(role, in_hand, size, place, closing=closing, meant=found[1], stood=stood)
     return _with(replace(belief, covariance=covariance), arm, grip)
 
 
@@ -176,7 +180,7 @@ def _followed(task: Task, belief: Belief, observation: Observation, arm: int, to
         model = np.zeros((3, len(covariance)))
         model[:, :3], model[:, rows] = np.eye(3), tool[:3, :3]
         surprise = (seen - tool @ in_hand)[:3, 3] - bias
-        gain = covariance @ model.T @ np.linalg.inv(model @ covariance @ model.T + np.eye(3) * _NOISE**2)
+        gain = covariance @ model.T @ np.linalg.inv(model @ covariance @ model.T + np.eye(3) * NOISE**2)
         change, covariance = gain @ surprise, covariance - gain @ model @ covariance
         in_hand = turned_toward(in_hand, _alike(invert(tool) @ seen, in_hand, task.shapes[grip.role]), 0.5)
         in_hand[:3, 3] += change[rows]

@@ -16,7 +16,7 @@ from vital.control.retarget import FRAME, TICKS_PER_FRAME, Hands, Retargeter
 from vital.control.sequencer import held_role
 from vital.control.source import Source
 from vital.control.tracker import Tracker
-from vital.geometry.poses import Array, invert, transform
+from vital.geometry.poses import Array, capped, invert, transform
 from vital.world.state import Command, Observation
 from vital.world.task import Task
 
@@ -80,8 +80,10 @@ class Blender:
             return None
         self._switching ^= self.hands.takeover
         if self._switching:
-            self._last = self._switch(observation, self.hands, self._last)
-        elif self._retargeter:
+            self._last = self._switch(observation, self._last)
+        elif self._by_hand:
+            at_rest = replace(observation, joints=self._tracker.joints)
+            self._retargeter = self._retargeter or Retargeter(self._task, at_rest, self.hands)
             self._last = self._retargeter.command(observation, self.hands)
         else:
             self._last = self._nudged(observation, self.hands, self._last)
@@ -95,17 +97,15 @@ class Blender:
             joints,
         )
 
-    def _switch(self, observation: Observation, hands: Hands, last: Command) -> Command:
-        """Whoever takes the arms gets them at rest, with the hands' poses of that moment as the origin."""
+    def _switch(self, observation: Observation, last: Command) -> Command:
+        """Whoever takes the arms gets them at rest, with the hands' next poses as the origin."""
         tracker = self._retargeter.tracker if self._retargeter else self._tracker
         if tracker.at_rest and (not self._by_hand or np.abs(observation.joints - tracker.joints).max() < _STILL):
             self._switching, self._by_hand, self._idle = False, not self._by_hand, False
             self._stages, self._at_grasp = np.zeros_like(self._stages), np.zeros_like(self._at_grasp)
             self._clutch = self._plan = self._retargeter = None
             self._start(tracker.joints)
-            if self._by_hand:
-                self._retargeter = Retargeter(self._task, replace(observation, joints=tracker.joints), hands)
-            else:
+            if not self._by_hand:
                 self._pilot.interrupt()
         return _with_grippers(last, np.array([tracker.brake() for _ in range(TICKS_PER_FRAME)]))
 
@@ -128,8 +128,8 @@ class Blender:
 
     def _filter(self, wrists: Array) -> None:
         self._clutch = wrists if self._clutch is None else self._clutch
-        wanted = _capped(self._gains * (wrists - self._clutch), self._task.cell.corrections.cap)
-        first = self._stages[0] + _capped(_SMOOTHING * (wanted - self._stages[0]), _NUDGE_SPEED * FRAME)
+        wanted = capped(self._gains * (wrists - self._clutch), self._task.cell.corrections.cap)
+        first = self._stages[0] + capped(_SMOOTHING * (wanted - self._stages[0]), _NUDGE_SPEED * FRAME)
         self._stages = np.array([first, self._stages[1] + _SMOOTHING * (first - self._stages[1])])
 
     def _shifted(self, joints: Array, residual: Array) -> Array:
@@ -154,11 +154,6 @@ class Blender:
             elif role := held_role(self._task, observation, arm):
                 poses[role] = transform(self._at_grasp[arm] - residual) @ poses[role]
         return replace(observation, joints=self._shifted(observation.joints, -self.residual), poses=poses)
-
-
-def _capped(vectors: Array, length: float) -> Array:
-    capped: Array = vectors / np.maximum(1, np.linalg.norm(vectors, axis=-1, keepdims=True) / length)
-    return capped
 
 
 def _rows(command: Command, rows: slice) -> Command:

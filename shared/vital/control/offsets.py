@@ -8,12 +8,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from vital.control.belief import NOISE, SIZE
 from vital.geometry.poses import Array
 from vital.world.parts import Vector
 from vital.world.spec import Spec
 
-_AIM = 0.003  # m; the least standard deviation that is granted to a person's aim
-_SIZE = 0.046  # and to an object's size, as a share
+_SPREAD = np.array([0.003, 0.003, 0.006])  # m; how a person's aim usually varies, and in height with the objects' sizes
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ def offsets_from(residuals: list[Residual], heights: list[tuple[float, float]], 
         blind.append(_clear_part([r.blind - level for r in mine if r.blind is not None]))
         seen = [r.watched for r in mine if r.watched is not None]
         watched.append(_clear_part(seen) if seen else blind[-1])
-    height = -np.average(errors, weights=1 / (_AIM**2 + (_SIZE * centres) ** 2))
+    height = -np.average(errors, weights=1 / (NOISE**2 + (SIZE * centres) ** 2))
     return Offsets(shared=(level[0], level[1], height), blind=tuple(blind), watched=tuple(watched))
 
 
@@ -53,6 +53,7 @@ def _clear_part(samples: list[Array]) -> Vector:
     if not samples:
         return 0.0, 0.0, 0.0
     mean = np.mean(samples, axis=0)
-    variance = np.maximum(np.var(samples, axis=0, ddof=len(samples) > 1), _AIM**2) / len(samples)
+    # A few samples say little of their own spread, so the usual one counts as two more.
+    variance = (np.square(np.array(samples) - mean).sum(axis=0) + 2 * _SPREAD**2) / (len(samples) + 1) / len(samples)
     x, y, z = (mean * np.maximum(0, 1 - 2 * variance / (mean**2 + 1e-12))).tolist()
     return x, y, z

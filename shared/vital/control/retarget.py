@@ -28,6 +28,11 @@ class Hands:
     mark: Array  # (arms,) pressed in this frame
     takeover: bool = False  # pressed in this frame: from the policy to the hands, or back
 
+    @classmethod
+    def idle(cls, poses: Array, *, takeover: bool = False) -> "Hands":
+        """With no gripper's or mark's press."""
+        return cls(poses, np.zeros(len(poses), bool), np.zeros(len(poses), bool), takeover)
+
 
 class Retargeter:
     """Motion is relative to where the hands and the tools were at the first frame, so starting moves nothing."""

@@ -32,6 +32,12 @@ def apply(a_from_b: Array, points: Array) -> Array:
     return result
 
 
+def capped(vectors: Array, length: float) -> Array:
+    """Vectors (..., 3), each shortened to this length if it is longer."""
+    shortened: Array = vectors / np.maximum(1, np.linalg.norm(vectors, axis=-1, keepdims=True) / length)
+    return shortened
+
+
 def about_z(angles: ArrayLike) -> Array:
     """Transforms (..., 4, 4) that turn about the z axis."""
     return transform(rotation=rotation_exp(np.multiply.outer(angles, UP)))

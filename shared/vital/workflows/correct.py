@@ -180,8 +180,7 @@ def _recorded(case: _Case, scene: Scene, corrector_rng: np.random.Generator | No
 
 
 def _onlooker(observation: Observation, outlook: Outlook) -> Hands | None:
-    arms = len(observation.joints)
-    return None if outlook.idle else Hands(transform(np.zeros((arms, 3))), np.zeros(arms, bool), np.zeros(arms, bool))
+    return None if outlook.idle else Hands.idle(transform(np.zeros((len(observation.joints), 3))))
 
 
 def _stored(case: _Case, episode: Episode) -> _Stored:

@@ -47,11 +47,16 @@ class Shape:
 
     def width_in(self, tcp_from_object: Array) -> float:
         """How far apart the pads stop when they close on the object; 0 if they miss it."""
+        low, high = self.span_in(tcp_from_object)
+        return high - low
+
+    def span_in(self, tcp_from_object: Array) -> tuple[float, float]:
+        """From where to where, along the closing direction, the object is between the pads."""
         x, y, z = apply(tcp_from_object, self._skin).T
         tip = gripper.tip_reach(gripper.STROKE / 2) - gripper.TOOL_LENGTH
         between = x[(np.abs(y) < gripper.PAD[1] / 2 + 0.001) & (z < tip) & (z > tip - gripper.PAD[2])]
         between = between[np.abs(between) < gripper.STROKE]
-        return float(np.ptp(between)) if len(between) else 0.0
+        return (float(between.min()), float(between.max())) if len(between) else (0.0, 0.0)
 
     @cached_property
     def hulls(self) -> list[ConvexHull]:
