@@ -134,13 +134,20 @@ class Keeper:
                 self._restart()
                 self._relay(_TICK_S)
                 if waiting and not (waiting := [kept for kept in self._kept if not kept.is_ready(self._stack)]):
-                    hint = "in another terminal: `vital status`, then `vital record stacking --operator scripted`"
-                    self._log.say("ready", address=self._stack.address("policy"), next=hint, stop="Ctrl-C")
+                    self._log.say("ready", next=self._hint(), stop="Ctrl-C")
                 if waiting and time.monotonic() > remind_at:
                     self._log.say("still waiting", "warning", services=[kept.label for kept in waiting])
                     remind_at += _SLOW_START_S
         finally:
             self._stop()
+
+    def _hint(self) -> str:
+        address = self._stack.address("policy")
+        if len(self._kept) > 1:
+            return "in another terminal: `vital status`, `vital learn stacking`, then `vital run stacking`"
+        if self._kept[0].service == "policy":
+            return f"ask it at {address}, with the secret that `vital secret` prints"
+        return "`vital status` shows it, if its stack is connected"
 
     def _restart(self) -> None:
         for kept in self._kept:

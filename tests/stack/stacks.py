@@ -6,6 +6,7 @@ import secrets
 import subprocess
 import sys
 from pathlib import Path
+from subprocess import DEVNULL
 
 import psutil
 
@@ -60,7 +61,7 @@ class Background:
         self._log = user.folder / f"{arguments[0]}-{secrets.token_hex(4)}.log"
         with self._log.open("w") as log:
             command = [VITAL, *map(str, arguments)]
-            self.process = subprocess.Popen(command, cwd=user.folder, env=user.environment, stderr=log)
+            self.process = subprocess.Popen(command, cwd=user.folder, env=user.environment, stdout=DEVNULL, stderr=log)
 
     def events(self, event):
         entries = [json.loads(line) for line in self._log.read_text().split("\n")[:-1]]
@@ -140,7 +141,7 @@ class Containers(User):
 
     def up(self):
         command = ["docker", "compose", "up", "--wait", self._build]
-        subprocess.run(command, env=self.environment, stdin=subprocess.DEVNULL, check=True)  # A build has no limit.
+        subprocess.run(command, env=self.environment, stdin=DEVNULL, check=True)  # A build has no limit.
         self._build = "--no-build"
         if not self.vital("status")["connected"]:
             self.vital("connect")
