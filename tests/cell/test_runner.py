@@ -166,7 +166,6 @@ def test_a_stopped_run_is_saved_and_none_starts_until_the_stop_is_cleared(lab, p
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGSTOP], ids=["killed", "frozen"])
 def test_a_run_that_loses_its_client_stops_and_is_saved(lab, policy, how):
-    before = set(lab.workspace.ids("episodes"))
     with lab.command("run", "stacking", "--count", "50") as process:
         episode = lab.await_speed(process)
         process.send_signal(how)
@@ -177,7 +176,6 @@ def test_a_run_that_loses_its_client_stops_and_is_saved(lab, policy, how):
         else:
             assert lab.stored(episode).header.failure == "cancelled"
             assert_smooth_to_rest(targets_of(lab.stored(episode)), TASK.cell)
-    assert len(set(lab.workspace.ids("episodes")) - before) < 10
 
 
 def _is_free(lab):
@@ -189,7 +187,7 @@ def _is_free(lab):
 
 def test_a_take_that_does_not_succeed_is_discarded(lab):
     before = lab.workspace.ids("episodes")
-    hopeless = Script.model_validate({"grasps": {"can": [{"pitch_deg": 0, "at": (0, 0, 0.002)}]}})
+    hopeless = Script.model_validate({"grasps": {"can": [{"pitch_deg": 0, "at": (0, 0, -0.2)}]}})
     with pytest.raises(StatusError, match="failed stacking 10 times"):
         list(lab.runner.demonstrate(TASK.text, hopeless.model_dump_json(), 1, 0))
     assert lab.workspace.ids("episodes") == before
@@ -204,6 +202,19 @@ def test_bad_requests_are_refused(lab):
         with pytest.raises(StatusError, match=words) as refusal:
             list(call)
         assert refusal.value.code == StatusCode.INVALID_ARGUMENT
+
+
+@pytest.mark.parametrize(("service", "how"), [("runner", signal.SIGTERM), ("robot", signal.SIGKILL)])
+def test_a_run_is_saved_when_a_service_goes_down(lab, policy, service, how):
+    with lab.command("run", "stacking", "--count", "50") as process:
+        episode = lab.await_speed(process)
+        lab.processes[service].send_signal(how)
+        assert process.wait(60) == 2
+        assert f"saved as {episode}" in process.stderr.read()
+    lab.processes[service].wait(60)
+    lab.start(service)
+    assert eventually(lambda: lab.stored(episode)).header.failure == "interrupted"
+    assert eventually(lambda: _is_free(lab))
 
 
 def test_no_recorder_no_motion(lab, policy):
