@@ -41,7 +41,8 @@ RUN pip install --no-index --no-build-isolation /tmp/source && rm -r /tmp/source
 USER 10001:10001
 WORKDIR /home/vital
 ENV VITAL_HOME=/data VITAL_SECRET_FILE=/secret/secret VITAL_HEALTH_FILE=/tmp/healthy PYTHONUNBUFFERED=1
-# A service renews this file for as long as it passes its own check. Starting Python to ask would cost a hundred times more.
+# A service renews this file for as long as it passes its own check. Starting Python to ask would cost more
+# CPU than the idle service does.
 HEALTHCHECK --interval=5s --timeout=5s --start-period=60s --retries=2 \
     CMD find "$VITAL_HEALTH_FILE" -newermt '-15 seconds' | grep -q .
 CMD ["vital", "--help"]
