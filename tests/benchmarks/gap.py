@@ -9,6 +9,7 @@ import shutil
 import sys
 import tempfile
 from collections import Counter
+from itertools import cycle
 from pathlib import Path
 
 from cli_runner import run_vital
@@ -50,6 +51,8 @@ class Study:
 
     def tuned(self, mode, seed):
         """The fine-tuning's result; None if the policy never failed, so that there was nothing to correct."""
+        if not self.evaluated(f"{mode}-before", seed, *self.in_gap(mode, seed))["failures"]:
+            return None
         name, options = f"{mode}-{seed}", ["--operator", "scripted", "--count", 5, "--seed", seed]
         if self.kept(f"correct-{name}", name, "correct", *options, *self.in_gap(mode, seed))["episodes"]:
             return self.kept(f"finetune-{name}", name, "finetune")
@@ -105,9 +108,12 @@ def disturbed(study):
 
 
 def twin(study):
-    """With each cell's most corrected policy. The first policy runs the scenes only if a drop could be significant."""
-    modes = {seed: "open" if study.tuned("open", seed) else "closed" for seed in CELL_SEEDS}
-    runs = [study.evaluated("twin-after", seed, home=f"{mode}-{seed}") for seed, mode in modes.items()]
+    """The tuned policies take turns. The first policy runs the scenes only if a drop could be significant."""
+    homes = [f"{mode}-{seed}" for mode in ("open", "closed") for seed in CELL_SEEDS if study.tuned(mode, seed)]
+    if not homes:
+        study.say("no policy was fine-tuned")
+        return True
+    runs = [study.evaluated("twin-after", seed, home=home) for seed, home in zip(CELL_SEEDS, cycle(homes))]
     study.shown("twin, after fine-tuning", runs)
     failed = sum(run["trials"] - run["successes"] for run in runs)
     if not is_worse(failed, 0):
