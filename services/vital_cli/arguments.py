@@ -115,9 +115,7 @@ def parser() -> argparse.ArgumentParser:
     )
 
     train = command("train", "train a policy and promote it", task, model, seed, compute, detach)
-    train.add_argument(
-        "--mix", type=_cell_share, default=0.0, metavar="T:C", help="twin to cell demonstrations, such as 70:30"
-    )
+    train.add_argument("--mix", type=_cell_share, metavar="T:C", help="twin to cell demonstrations, such as 70:30")
     train.add_argument("--dataset", metavar="ID", help="(default: the task's newest)")
     train.add_argument("--epochs", type=_whole(limits.EPOCHS), metavar="N", help="at most (default: the model's own)")
 
@@ -186,6 +184,7 @@ def parser() -> argparse.ArgumentParser:
     actions.add_parser("cancel", help="stop a job, keeping its finished work", parents=[job, output])
     actions.add_parser("resume", help="go on with a cancelled or failed job", parents=[job, detach, output])
     actions.add_parser("remove", help="forget a job that has ended", parents=[job, output])
-    cell_commands.add(command, task, script)
+    runs = _shared(("--count", {"type": _whole(limits.DEMOS), "default": 1, "metavar": "N", "help": "(default: 1)"}))
+    cell_commands.add(command, task, policy, runs, seed, open_loop)
     stack_commands.add(command)
     return top

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from vital.errors import VitalError
-from vital.workflows import limits
 
 if TYPE_CHECKING:
     from vital.twin.script import Script
@@ -18,15 +17,11 @@ if TYPE_CHECKING:
 Result = dict[str, Any]
 
 
-def add(command: Callable[..., ArgumentParser], task: ArgumentParser, script: ArgumentParser) -> None:
+def add(command: Callable[..., ArgumentParser], *run_options: ArgumentParser) -> None:
     """Each parser sets the default `run`, and may set `in_words`."""
-    from vital_cli.arguments import _whole
-
-    run = command("run", "run a policy on the stack's live cell, and record each run", task)
-    run.add_argument("--policy", metavar="P", help="an id, or a task's name (default: this task's promoted policy)")
-    run.add_argument("--count", type=_whole(limits.DEMOS), default=1, metavar="N", help="(default: 1)")
-    run.add_argument("--seed", type=_whole(limits.SEED), default=0, metavar="S", help="of the scenes (default: 0)")
-    run.add_argument("--open-loop", action="store_true", help="carry out each subtask as it was first planned")
+    run = command("run", "run a policy on the stack's live cell, and record each run", *run_options)
+    run.add_argument("--correct", action="store_true", help="let a person nudge the arms, or take them over")
+    run.add_argument("--episode", metavar="E", help="play this recorded failure again, in place of new scenes")
     run.set_defaults(run=_run, in_words=_run_in_words)
 
     stop = command("stop", "stop the live cell's arms, and keep them stopped")
@@ -54,8 +49,12 @@ def _run(args: Namespace) -> Result:
     from vital.workflows.tasks import open_task
 
     task = open_task(args.task, args.cell, args.cell_seed)
+    if args.episode == "":
+        raise VitalError("--episode is empty; see `vital list --outcome failure`")
+    options = {"open_loop": args.open_loop, "correct": args.correct, "episode": _text(args.episode or "")}
+    same_cell = args.cell is not None or args.cell_seed is not None
     with RunnerClient(stack) as runner:
-        runs = runner.run(task.text, args.policy or "", args.count, args.seed, open_loop=args.open_loop)
+        runs = runner.run(task.text, _text(args.policy or ""), args.count, args.seed, same_cell=same_cell, **options)
         outcomes = list(_watched(runs, "run", args.count, "run"))
     failures = Counter(outcome.failure for outcome in outcomes if outcome.failure)
     return {
@@ -65,6 +64,7 @@ def _run(args: Namespace) -> Result:
         "trials": len(outcomes),
         "failures": dict(failures.most_common()),
         "episodes": [outcome.episode for outcome in outcomes],
+        "corrected": [outcome.episode for outcome in outcomes if outcome.corrected and not outcome.failure],
     }
 
 
@@ -85,9 +85,13 @@ def _stop(args: Namespace) -> Result:
     from vital.wire.robot_client import RobotClient
 
     with RobotClient(_stack()) as robot:
-        # A reason that is not valid text must not keep the arms moving.
-        status = robot.clear_stop() if args.clear else robot.stop(args.reason.encode(errors="replace").decode())
+        status = robot.clear_stop() if args.clear else robot.stop(_text(args.reason))
     return {"stopped": bool(status.stopped), "reason": status.stopped}
+
+
+def _text(argument: str) -> str:
+    """A shell can pass bytes that are not text, and a stop's reason must not keep the arms moving."""
+    return argument.encode(errors="replace").decode()
 
 
 def _stack() -> "Stack":
@@ -104,7 +108,10 @@ def _stack() -> "Stack":
 def _run_in_words(result: Result) -> str:
     lines = [f"{result['policy']} did {result['task']} in {result['successes']} of {result['trials']} runs."]
     lines += [f"  {cause.replace('_', ' ')}: {number}" for cause, number in result["failures"].items()]
-    return "\n".join([*lines, f"Recorded as {', '.join(result['episodes'])}."])
+    lines.append(f"Recorded as {', '.join(result['episodes'])}.")
+    if corrected := result["corrected"]:
+        lines.append(f"{len(corrected)} of the successes had a person's help, which `vital finetune` learns from.")
+    return "\n".join(lines)
 
 
 def _stop_in_words(result: Result) -> str:

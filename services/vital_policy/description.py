@@ -21,6 +21,7 @@ def describe(served: Served) -> DescribeReply:
         policy=served.id,
         model=served.policy.record.model,
         cell=cell.identity,
+        corrected_cells=sorted(served.policy.record.cells),
         arms=[
             DescribeReply.Arm(name=name, base=pose_message(base), home=home)
             for name, base, home in zip(cell.arms, cell.bases, cell.home, strict=True)

@@ -19,7 +19,7 @@ from vital_policy.fields import EVENTS, not_found, pose_message, read_poses
 from vital_policy.served import Served
 from vital_policy.shelf import Shelf
 
-VERSION = 1  # of `Run` and of the executor's memory in it
+VERSION = 2  # of `Run` and of the executor's memory in it
 
 _SIGNATURE = 32  # bytes
 _JOINT_SLACK, _WIDTH_SLACK = 0.05, 0.01  # by which a measurement may be past its range
@@ -49,9 +49,10 @@ class Runs:
         executor = served.executor(open_loop=request.open_loop)
         clock, time = _times(request, run)
         observation = _observation(request, served.task, time)
-        command, memory = executor.step(observation, executor.unpack(run.memory) if run else Memory())
+        memory = Memory.unpack(run.memory) if run else Memory()
+        command, memory = executor.step(observation, memory.interrupted() if request.interrupted else memory)
         reply = _reply(served, command, memory)
-        asked_for, packed = run.asked_for if run else request.policy, executor.pack(memory)
+        asked_for, packed = run.asked_for if run else request.policy, memory.pack()
         options = served.id, asked_for, served.task.digest, served.cell, request.open_loop
         body = msgspec.msgpack.encode(Run(*options, clock, time, reply.rows, packed))
         reply.memory = self._signature(body) + body

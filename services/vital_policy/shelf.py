@@ -6,22 +6,20 @@ from functools import lru_cache
 
 import numpy as np
 from grpc import StatusCode
-from pydantic import ValidationError
-from scipy.spatial import QhullError
 
 from vital.control.attempts import Queries
-from vital.control.workable import require_workable
 from vital.errors import VitalError, damaged_as
 from vital.generate.dataset import Dataset
 from vital.geometry.poses import IDENTITY
 from vital.policy.policy import Policy
 from vital.store.records import Current
 from vital.store.workspace import Workspace, task_of
+from vital.wire.checked import checked_task
 from vital.wire.rpc import StatusError
 from vital.wire.service import log
 from vital.world import library
-from vital.world.spec import MAX_BYTES, read_spec
-from vital.world.task import Task, task_from_text
+from vital.world.spec import read_spec
+from vital.world.task import Task
 from vital_policy.fields import not_found
 from vital_policy.served import Served
 
@@ -40,7 +38,7 @@ class Shelf:
         self._built_in = {name: read_spec(library.find("task", name), Task).text for name in library.names("task")}
         self._prepared: Stamp | None = None
         kept = lru_cache(KEPT)
-        self._task, self._served, self._policy = kept(_checked_task), kept(self._serve), kept(self._read_policy)
+        self._task, self._served, self._policy = kept(checked_task), kept(self._serve), kept(self._read_policy)
         self._taught, self._listed = kept(self._read_taught), kept(self._read_promoted)
 
     def served(self, task: str, policy: str = "", cell: str = "") -> Served:
@@ -143,20 +141,6 @@ class Shelf:
 
     def _serve(self, item: str, stamp: Stamp, text: str, cell: str) -> Served:
         return Served(item, self._policy(item, stamp), self._task(text), cell)
-
-
-def _checked_task(text: str) -> Task:
-    if len(text.encode()) > MAX_BYTES:
-        raise StatusError(StatusCode.RESOURCE_EXHAUSTED, f"the task's text is past the limit of {MAX_BYTES / 1e6:g} MB")
-    try:
-        require_workable(task := task_from_text(text))
-    except ValidationError as errors:
-        error = errors.errors()[0]
-        where = ".".join(map(str, ("task", *error["loc"])))
-        raise VitalError(f"{where}: {error['msg'].removeprefix('Value error, ')}") from None
-    except (ValueError, IndexError, QhullError):
-        raise VitalError("task: a shape has no volume; a piece of a mesh needs four corners, not in a plane") from None
-    return task
 
 
 def _stamp(path: str) -> Stamp | None:

@@ -36,7 +36,8 @@ class RecorderServicer:
         return _reply(self._recorder.start(header, task, scene, request.patience))
 
     def Stop(self, request: pb.StopRequest, _: object) -> pb.Recording:
-        return _reply(self._recorder.end(request.episode, Ending(checked_failure(request.failure))))
+        ending = Ending(checked_failure(request.failure), corrected=request.corrected)
+        return _reply(self._recorder.end(request.episode, ending))
 
     def Discard(self, request: pb.DiscardRequest, _: object) -> pb.Recording:
         return _reply(self._recorder.end(request.episode, Ending(discarded=True)))

@@ -27,6 +27,7 @@ class Ending:
     failure: str | None = None
     interrupted: str | None = None
     discarded: bool = False
+    corrected: bool = False
 
 
 class Session:
@@ -122,5 +123,5 @@ class Session:
             self.take.interrupt(why)
             return Ending(interrupted=why)
         else:
-            self.take.keep(ending.failure)
+            self.take.keep(ending.failure, corrected=ending.corrected)
         return ending

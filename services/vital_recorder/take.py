@@ -57,8 +57,9 @@ class Take:
     def has_state(self) -> bool:
         return self._time is not None
 
-    def keep(self, failure: str | None) -> None:
-        self._store(self._header.model_copy(update={"failure": failure, "interrupted": None}))
+    def keep(self, failure: str | None, *, corrected: bool = False) -> None:
+        origin = "corrected" if corrected else self._header.origin
+        self._store(self._header.model_copy(update={"failure": failure, "interrupted": None, "origin": origin}))
 
     def interrupt(self, why: str) -> None:
         self._store(self._marked(why))

@@ -17,6 +17,7 @@ from vital.wire.v1 import robot_pb2
 from vital.workflows.tasks import open_task
 from vital.world.scenes import Purpose, draw_scene, stream
 from vital_robot.cameras import filming
+from vital_robot.latch import Latch
 from vital_robot.live import LiveCell
 from vital_robot.servicer import RobotServicer
 
@@ -32,7 +33,7 @@ def serve(stack: Stack, stopping: threading.Event) -> None:
         Publisher(stack) as publisher,
         closing(LiveCell(task, scene, publisher.publish, speed)) as cell,
         filming(cell.sight, publisher),
-        serving(stack, "robot", service, RobotServicer(cell), urgent=("Stop",)),
+        serving(stack, "robot", service, RobotServicer(cell, Latch(stack)), urgent=("Stop",)),
     ):
         gc.freeze()  # A full collection that walked the libraries' objects would cost several ticks.
         due = time.monotonic()

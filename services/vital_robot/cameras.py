@@ -12,6 +12,7 @@ from multiprocessing.connection import Connection
 from vital.episodes import convert
 from vital.episodes.images import image_message
 from vital.twin import cameras
+from vital.twin.gap import as_it_is
 from vital.wire import topics
 from vital.wire.bus import Publisher
 from vital.wire.service import log
@@ -73,10 +74,13 @@ def _paint(pipe: Connection) -> None:
     """Until the pipe closes, which it does however the service ends."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     os.nice(_NICENESS)
+    loads = None
     with suppress(EOFError, ConnectionError):
         while True:
             index, sight = pipe.recv()
-            task, seen = task_from_text(sight.task), convert.observation_of(sight.state, None)
+            if sight.loads != loads:
+                task, loads = as_it_is(task_from_text(sight.task), sight.scene), sight.loads
+            seen = convert.observation_of(sight.state, None)
             camera = cameras.wrist_camera(task, index - 1, seen.joints) if index else cameras.head_camera(task)
             solids = cameras.scenery(task, seen.joints, seen.widths, sight.poses)
             (pose,) = convert.pose_list(camera.pose[None])

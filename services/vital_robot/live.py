@@ -47,7 +47,8 @@ class Lease:
 class Sight:
     """What the cameras draw."""
 
-    task: str  # its text
+    task: str  # its text, which gives the sizes as described
+    scene: Scene  # as it began
     state: messages.RobotState
     poses: dict[str, Array]  # the true ones
     loads: int  # which scene it is of
@@ -65,7 +66,7 @@ class LiveCell:
         self._lease: Lease | None = None
         self._stopped: str | None = None
         self._loads = 0
-        self._twin = open_cell(task, scene)
+        self._setting, self._twin = (task, scene), open_cell(task, scene)
         self._begin()
 
     def close(self) -> None:
@@ -94,8 +95,8 @@ class LiveCell:
 
     def sight(self) -> Sight:
         with self._lock:
-            twin = self._twin
-            return Sight(twin.task.text, self._state, twin.poses(), self._loads)
+            task, scene = self._setting
+            return Sight(task.text, scene, self._state, self._twin.poses(), self._loads)
 
     def status(self) -> pb.RobotStatus:
         with self._lock:
@@ -163,10 +164,10 @@ class LiveCell:
             if self._follower.busy:
                 raise StatusError(_Code.FAILED_PRECONDITION, "the arms are moving; load a scene when they are at rest")
             lease.silence = -math.inf
-        spare = open_cell(*read())
+        spare = open_cell(*(setting := read()))
         try:
             with self._answering(lease):
-                self._twin, spare = spare, self._twin
+                self._setting, self._twin, spare = setting, spare, self._twin
                 self._loads += 1
                 self._begin()
         finally:

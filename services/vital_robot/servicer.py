@@ -13,14 +13,17 @@ from vital.wire.checked import checked_scene, checked_task
 from vital.wire.v1 import robot_pb2 as pb
 from vital.world.state import Command, Scene
 from vital.world.task import Task
+from vital_robot.latch import Latch
 from vital_robot.live import Lease, LiveCell
 
 _MOST_LETTERS = 200
 
 
 class RobotServicer:
-    def __init__(self, cell: LiveCell) -> None:
-        self._cell = cell
+    def __init__(self, cell: LiveCell, latch: Latch) -> None:
+        self._cell, self._latch = cell, latch
+        if reason := latch.read():
+            cell.stop(_plain(reason))
 
     def Drive(self, requests: Iterator[pb.DriveRequest], context: grpc.ServicerContext) -> Iterator[pb.DriveReply]:
         name = str(dict(context.invocation_metadata()).get("holder", ""))
@@ -36,13 +39,17 @@ class RobotServicer:
 
     def Stop(self, request: pb.StopRobotRequest, _: grpc.ServicerContext) -> pb.RobotStatus:
         self._cell.stop(_plain(request.reason) or "no reason was given")
-        return self._cell.status()
+        return self._latched()
 
     def ClearStop(self, _: pb.ClearStopRequest, __: grpc.ServicerContext) -> pb.RobotStatus:
         self._cell.clear_stop()
-        return self._cell.status()
+        return self._latched()
 
     def Status(self, _: pb.RobotStatusRequest, __: grpc.ServicerContext) -> pb.RobotStatus:
+        return self._cell.status()
+
+    def _latched(self) -> pb.RobotStatus:
+        self._latch.keep(lambda: self._cell.status().stopped)
         return self._cell.status()
 
     def _read(self, requests: Iterator[pb.DriveRequest], lease: Lease) -> None:

@@ -1,17 +1,20 @@
 """The Runner service's methods."""
 
 import threading
-from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from functools import partial
 
 import grpc
 
 from vital.episodes.episode import Header
 from vital.errors import VitalError
-from vital.twin.operator import ScriptedOperator
+from vital.policy.run import telling_cause
+from vital.twin.demonstrate import Operator
+from vital.twin.retakes import NoGoodTakeError, first_good_take
 from vital.twin.script import Script
-from vital.wire.bus import Publisher, no_bus
+from vital.wire import topics
+from vital.wire.bus import Publisher, Subscriber, no_bus
 from vital.wire.checked import checked_task, invalid_as
 from vital.wire.policy_client import PolicyClient
 from vital.wire.recorder_client import RecorderClient
@@ -20,12 +23,13 @@ from vital.wire.rpc import StatusError
 from vital.wire.stack import Stack
 from vital.wire.v1 import runner_pb2 as pb
 from vital.workflows import limits
-from vital.world.scenes import Purpose, draw_scene, stream
+from vital.world.state import Scene
 from vital.world.task import Task
-from vital_runner.controllers import HandsController, PolicyController
-from vital_runner.takes import CutShortError, Stage
+from vital_runner.controllers import CorrectedController, HandsController, PolicyController
+from vital_runner.person import Person
+from vital_runner.program import program_of
+from vital_runner.takes import CutShortError, Stage, Take
 
-_TAKES = 10  # scenes tried for one demonstration
 _SCRIPT_FORESIGHT = 18  # ticks; a script does not react to what it sees while the arms are fast
 _CONNECTING_S = 5.0
 _HANDOVER_S = 2.0  # in which a run that has just been cancelled is saved
@@ -38,35 +42,28 @@ class RunnerServicer:
         self._stage: Stage | None = None
 
     def Run(self, request: pb.RunRequest, context: grpc.ServicerContext) -> Iterator[pb.RunOutcome]:
-        task, open_loop = _task(request), request.open_loop
+        task = _task(request)
         with self._staged(f"the runner, running {task.name}", context) as stage, PolicyClient(self._stack) as client:
-            policy = client.describe(task.text, policy=request.policy).policy
-            header = _header(task, request.seed, origin="policy", policy=policy, open_loop=open_loop)
-            for index in range(request.count):
-                scene = draw_scene(task, stream(Purpose.EVALUATION, request.seed, index))
-                with stage.take(header, task, scene, keep_failure=True) as take:
-                    controller = PolicyController(client, take.cell, policy, open_loop=open_loop)
-                    failure = take.run(controller)
-                    # With nothing knocked over or hit, the policy's own reason says more than the unmet goal.
-                    telling = failure in (None, "toppled", "robot_collision")
-                    take.failure = failure if telling else controller.gave_up or failure
-                yield pb.RunOutcome(
-                    episode=take.episode,
-                    failure=take.failure or "",
-                    detail=take.cell.refusal or "",
-                    policy=policy,
-                    missed=take.missed,
-                )
+            program = program_of(request, task, self._stack)
+            policy = client.describe(program.task.text, policy=program.policy).policy
+            parent = request.episode if request.episode and request.correct else None
+            fields = {"origin": "policy", "policy": policy, "open_loop": program.open_loop, "parent": parent}
+            header = _header(program.task, request.seed, **fields)
+            for scene in program.scenes:
+                yield self._run(stage, client, header, program.task, scene, correct=request.correct)
 
     def Demonstrate(self, request: pb.DemonstrateRequest, context: grpc.ServicerContext) -> Iterator[pb.RunOutcome]:
         task = _task(request)
         with invalid_as("script"):
             script = Script.model_validate_json(request.script or "{}")
         with self._staged(f"the runner, demonstrating {task.name}", context) as stage:
-            if not self._publisher.ready(_CONNECTING_S):
-                raise StatusError(grpc.StatusCode.ABORTED, str(no_bus(self._stack)))
+            self._require_bus()
+            perform = partial(self._demonstration, stage, _header(task, request.seed, origin="scripted"), task)
             for turn in range(request.count):
-                yield self._demonstration(stage, task, script, request.seed, turn)
+                try:
+                    yield first_good_take(task, script, request.seed, turn, perform)
+                except NoGoodTakeError as error:
+                    raise StatusError(grpc.StatusCode.ABORTED, str(error)) from None
 
     def shut_down(self) -> None:
         """Returns once the run under way has been stopped and saved."""
@@ -74,23 +71,46 @@ class RunnerServicer:
             if stage := self._stage:
                 stage.cancel(CutShortError("interrupted", "the runner is shutting down"))
 
-    def _demonstration(self, stage: Stage, task: Task, script: Script, seed: int, turn: int) -> pb.RunOutcome:
-        rng, header = stream(Purpose.DEMONSTRATION, seed, turn), _header(task, seed, origin="scripted")
-        causes: Counter[str] = Counter()
-        for _ in range(_TAKES):
-            operator, scene = ScriptedOperator(task, script, turn, rng), draw_scene(task, rng)
-            with stage.take(header, task, scene, keep_failure=False, foresight=_SCRIPT_FORESIGHT) as take:
-                hands = HandsController(operator, take.cell, self._publisher)
-                take.failure = take.run(hands, hands.clock) or (None if hands.has_gripped else "already_done")
-            if not take.failure:
-                return pb.RunOutcome(episode=take.episode, missed=take.missed)
-            causes[operator.gave_up or take.failure] += 1
-        found = ", ".join(f"{cause.replace('_', ' ')}: {number}" for cause, number in causes.most_common())
-        raise StatusError(
-            grpc.StatusCode.ABORTED,
-            f"the scripted operator failed {task.name} {_TAKES} times in a row ({found}); "
-            "see `vital tasks check`, or show it another grasp with --script",
-        )
+    def _run(
+        self, stage: Stage, client: PolicyClient, header: Header, task: Task, scene: Scene, *, correct: bool
+    ) -> pb.RunOutcome:
+        with (
+            self._person(task) if correct else nullcontext() as person,
+            stage.take(header, task, scene, keep_failure=True) as take,
+        ):
+            pilot = PolicyController(client, take.cell, task, header.policy or "", open_loop=header.open_loop)
+            if person:
+                blend = CorrectedController(task, pilot, person, take, self._publisher)
+                failure = take.run(blend, blend.feed.clock)
+            else:
+                failure = take.run(pilot)
+            take.failure = telling_cause(failure, pilot.gave_up)
+        return _outcome(take, header)
+
+    def _demonstration(
+        self, stage: Stage, header: Header, task: Task, scene: Scene, operator: Operator
+    ) -> tuple[pb.RunOutcome, str | None]:
+        with stage.take(header, task, scene, keep_failure=False, foresight=_SCRIPT_FORESIGHT) as take:
+            hands = HandsController(task, operator, take.cell, self._publisher)
+            take.failure = take.run(hands, hands.feed.clock) or (None if hands.has_gripped else "already_done")
+        return _outcome(take, header), take.failure
+
+    @contextmanager
+    def _person(self, task: Task) -> Iterator[Person]:
+        self._require_bus()
+        with Subscriber(self._stack, [topics.INPUT]) as bus:
+            person = Person(len(task.cell.arms), lambda timeout: [message for _, message in bus.receive(timeout)])
+            if not person.arrives(_CONNECTING_S):
+                words = (
+                    f"nobody's hands are on {topics.INPUT.name}, with a pose for each of {len(task.cell.arms)} arms; "
+                    "start an operator's device, and keep a hand in its view"
+                )
+                raise StatusError(grpc.StatusCode.FAILED_PRECONDITION, words)
+            yield person
+
+    def _require_bus(self) -> None:
+        if not self._publisher.ready(_CONNECTING_S):
+            raise StatusError(grpc.StatusCode.ABORTED, str(no_bus(self._stack)))
 
     @contextmanager
     def _staged(self, holder: str, context: grpc.ServicerContext) -> Iterator[Stage]:
@@ -117,6 +137,17 @@ def _task(request: pb.RunRequest | pb.DemonstrateRequest) -> Task:
     if request.count not in limits.DEMOS:
         raise VitalError(f"count is {request.count}, not from 1 to {limits.DEMOS[-1]}")
     return checked_task(request.task)
+
+
+def _outcome(take: Take, header: Header) -> pb.RunOutcome:
+    return pb.RunOutcome(
+        episode=take.episode,
+        failure=take.failure or "",
+        detail=take.cell.refusal or "",
+        policy=header.policy or "",
+        missed=take.missed,
+        corrected=take.corrected,
+    )
 
 
 def _header(task: Task, seed: int, **fields: object) -> Header:

@@ -36,11 +36,12 @@ class CutShortError(StatusError):
 
 @dataclass
 class Take:
-    """Whoever runs it sets `failure`."""
+    """Whoever runs it sets `failure` and `corrected`."""
 
     cell: RemoteCell
     episode: str
     failure: str | None = "interrupted"
+    corrected: bool = False
     missed: int = 0  # by the recorder
 
     def run(self, controller: Controller, clock: Clock = lambda: None) -> str | None:
@@ -148,7 +149,8 @@ class Stage:
 
     def _close(self, take: Take, *, keep: bool) -> None:
         if keep:
-            take.missed = sum(self._recorder.stop(take.episode, take.failure).missed.values())
+            stored = self._recorder.stop(take.episode, take.failure, corrected=take.corrected)
+            take.missed = sum(stored.missed.values())
         else:
             self._recorder.discard(take.episode)
         details = {"failure": take.failure, "refusal": take.cell.refusal, "rejoins": take.cell.rejoins}

@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 import numpy as np
+import zstandard
 
 from vital.control.belief import Belief
 from vital.control.course import Course
@@ -42,11 +43,12 @@ class Memory:
         return Memory(kept.history, kept.moves_done, belief=belief)
 
     def pack(self) -> bytes:
-        return msgspec.msgpack.encode(self, enc_hook=_from_array)
+        """Exact, and compressed: most of a course is an arm and two grippers that stand still."""
+        return zstandard.compress(msgspec.msgpack.encode(self, enc_hook=_from_array), 1)
 
     @classmethod
     def unpack(cls, packed: bytes) -> "Memory":
-        return msgspec.msgpack.decode(packed, type=cls, dec_hook=_to_array)
+        return msgspec.msgpack.decode(zstandard.decompress(packed), type=cls, dec_hook=_to_array)
 
 
 def _from_array(value: Any) -> Any:

@@ -50,12 +50,25 @@ class RobotStatus(Message):
     stopped: str | None  # why the latched stop is set
 
 
+class OperatorInput(Message):
+    """A person's hands and buttons. Presses are counted from the publisher's start, so a lost message loses none."""
+
+    poses: list[Pose | None]  # in axes parallel to the cell's, from any origin; None for a hand that is not seen
+    grips: list[Count]  # close if open, open if closed
+    marks: list[Count]
+    takeovers: Count = 0  # from the policy to the hands, or back
+    ends: Count = 0  # of the run
+
+
 class OperatorHands(Message):
+    """What was made of a person's input, as the arms carry it out."""
+
     poses: list[Pose]
     closed: list[bool]  # what the grippers are told
     marks: list[bool]
     source: Source = "human"
     residual: list[Point] = []  # the nudge that is added to each tool's position, in the world
+    idle: bool = False  # the policy has finished or given up, and the run ends unless the person takes over
 
 
 class Skeleton(Message):

@@ -53,12 +53,6 @@ class Executor:
             memory = steered(self._task, observation, memory, belief, course)
         return memory.course.command(None if self._open_loop else LOOK) if memory.course else None, memory
 
-    def pack(self, memory: Memory) -> bytes:
-        return memory.pack()
-
-    def unpack(self, packed: bytes) -> Memory:
-        return Memory.unpack(packed)
-
     def _next(self, observation: Observation, memory: Memory, belief: Belief) -> Memory:
         standing = self._standing(observation, memory.course, belief)
         unseen = self._task.objects.keys() - belief.tracks.keys()

@@ -24,5 +24,9 @@ class Run:
         self.memory = self.memory.interrupted()
 
     def cause(self, failure: str | None) -> str | None:
-        """With nothing knocked over or hit, the executor's own reason says more than the unmet goal."""
-        return failure if failure in (None, "toppled", "robot_collision") else self.memory.gave_up or failure
+        return telling_cause(failure, self.memory.gave_up)
+
+
+def telling_cause(failure: str | None, gave_up: str | None) -> str | None:
+    """With nothing knocked over or hit, the executor's own reason says more than the unmet goal."""
+    return failure if failure in (None, "toppled", "robot_collision") else gave_up or failure

@@ -6,7 +6,6 @@ from contextlib import contextmanager
 import numpy as np
 from grpc import StatusCode
 from pydantic import ValidationError
-from scipy.spatial import QhullError
 
 from vital.arm import gripper, kinematics
 from vital.control.supervisor import obstruction
@@ -14,10 +13,10 @@ from vital.control.workable import require_workable
 from vital.episodes.convert import scene_from_text
 from vital.errors import VitalError
 from vital.wire.rpc import StatusError
+from vital.world.sent import first_mistake, whole_task
+from vital.world.spec import MAX_BYTES
 from vital.world.state import Scene
-from vital.world.task import Task, task_from_text
-
-MAX_TASK_BYTES = 1_000_000
+from vital.world.task import Task
 
 _FARTHEST = 10.0  # m
 
@@ -27,23 +26,18 @@ def invalid_as(name: str) -> Iterator[None]:
     """Report a spec that does not validate as a mistake in the request's field of this name."""
     try:
         yield
-    except ValidationError as errors:
-        error = errors.errors()[0]
-        where = ".".join(map(str, (name, *error["loc"])))
-        raise VitalError(f"{where}: {error['msg'].removeprefix('Value error, ')}") from None
+    except ValidationError as error:
+        raise VitalError(first_mistake(error, name)) from None
 
 
 def checked_task(text: str) -> Task:
-    if len(text.encode()) > MAX_TASK_BYTES:
-        words = f"the task's text is past the limit of {MAX_TASK_BYTES / 1e6:g} MB"
-        raise StatusError(StatusCode.RESOURCE_EXHAUSTED, words)
+    if len(text.encode()) > MAX_BYTES:
+        raise StatusError(StatusCode.RESOURCE_EXHAUSTED, f"the task's text is past the limit of {MAX_BYTES / 1e6:g} MB")
     try:
-        with invalid_as("task"):
-            require_workable(task := task_from_text(text))
-    except (ValueError, IndexError, QhullError):
-        raise VitalError(
-            "task: a shape has no volume; each piece of a mesh needs four corners, not in a plane"
-        ) from None
+        task = whole_task(text, "task")
+    except ValueError as error:
+        raise VitalError(str(error)) from None
+    require_workable(task)
     return task
 
 

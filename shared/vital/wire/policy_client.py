@@ -135,10 +135,12 @@ class PolicyClient:
         policy: str = "",
         cell: str = "",
         open_loop: bool = False,
+        interrupted: bool = False,
     ) -> Step:
         """From joints (arms, 6), widths (arms,), contact flags (arms,) and the poses of the objects in sight.
 
         `task` is a name or a task's whole `text`. Without `time`, the whole last step was carried out.
+        `interrupted` says that someone else has moved the arms since, so that the policy plans afresh.
         """
         try:
             states = zip(np.asarray(joints, float).tolist(), np.ravel(widths), np.ravel(holding), strict=True)
@@ -148,6 +150,7 @@ class PolicyClient:
         request = pb.ActRequest(
             task=task, policy=policy, cell=cell, open_loop=open_loop, arms=arms, time=time, memory=memory
         )
+        request.interrupted = interrupted
         for role, pose in objects.items():
             _place(request.objects[role], role, pose)
         return _step(self._call(self._stub.Act, request))

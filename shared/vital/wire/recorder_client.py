@@ -61,9 +61,10 @@ class RecorderClient:
         thread.start()
         return episode
 
-    def stop(self, episode: str, failure: str | None = None) -> Recording:
+    def stop(self, episode: str, failure: str | None = None, *, corrected: bool = False) -> Recording:
+        request = pb.StopRequest(episode=episode, failure=failure or "", corrected=corrected)
         try:
-            return self._call(self._stub.Stop, pb.StopRequest(episode=episode, failure=failure or ""))
+            return self._call(self._stub.Stop, request)
         finally:
             self._let_go(episode)
 

@@ -3,8 +3,10 @@
 The arms go on moving while the controller thinks. A controller whose commands end at rest observes when it asked to.
 One that gives a few ticks at a time is asked ahead of the arms, with the newest measurements and the time at which
 its command will start. If a pause of this process makes the arms brake, they take a run-up and rejoin the path, and
-the controller's clock leaves that out.
+the controller's clock leaves that out. After two late answers in a row, the arms stop and wait for the third.
 """
+
+from dataclasses import replace
 
 import grpc
 import numpy as np
@@ -15,6 +17,7 @@ from vital.control.follower import Clock, Supervised
 from vital.control.supervisor import RefusedError
 from vital.episodes import convert, messages
 from vital.geometry.poses import Array, from_pose
+from vital.twin.gap import as_it_is
 from vital.wire.robot_client import Lease
 from vital.wire.rpc import StatusError
 from vital.wire.v1 import robot_pb2 as pb
@@ -27,10 +30,13 @@ _BEFORE = 2  # rows of rest that the path begins with
 
 
 class RemoteCell(Supervised):
-    """`foresight` is how many ticks ahead of fast arms a controller may be asked: more rides out longer pauses."""
+    """`foresight` is how many ticks ahead of fast arms a controller may be asked: more rides out longer pauses.
+
+    As in a twin, `task` has the objects' true sizes. It is for the judge, and not for a controller.
+    """
 
     def __init__(self, lease: Lease, task: Task, scene: Scene, foresight: int = LEAD) -> None:
-        self.task, self._lease, self._foresight = task, lease, foresight
+        self.task, self._lease, self._foresight = as_it_is(task, scene), lease, foresight
         self.turned_down = False  # the last command came too late, and the one before it goes on
         self.rejoins = 0
         self._state = lease.receive().state
@@ -71,11 +77,18 @@ class RemoteCell(Supervised):
             {role: poses[role] for role in self.task.objects if role in poses},
         )
 
+    def truth(self) -> Observation:
+        """What a person who stands by the cell sees."""
+        return replace(self.observe(), poses=self.facts().poses)
+
     def follow(self, command: Command, clock: Clock) -> None:
         start, rows = self._look, len(command.joints)
         taken = self._submit(command, start + self._detours, clock)
         # While none of its ticks has passed, a command that was not taken can still be carried out whole.
-        self.turned_down = not taken and self.tick > start
+        before, self.turned_down = self.turned_down, not taken and self.tick > start
+        if before and self.turned_down:
+            self._halt(clock)  # or a slow controller would never get a word in, and the old path would run blind
+            return
         if not self.turned_down:
             self._joints[_BEFORE + start :], self._widths[_BEFORE + start :] = command.joints, command.widths
             self._forces, self._look = command.forces, start + min(command.look_after or rows, rows)

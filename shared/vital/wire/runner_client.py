@@ -1,7 +1,7 @@
 """Asking the runner for runs and demonstrations on the live cell. Closing an iterator of outcomes stops the arms."""
 
 from collections.abc import Iterator
-from typing import Self
+from typing import Any, Self
 
 from vital.wire.rpc import Connection
 from vital.wire.stack import Stack
@@ -23,9 +23,10 @@ class RunnerClient:
         self._connection.channel.close()
 
     def run(
-        self, task: str, policy: str = "", count: int = 1, seed: int = 0, *, open_loop: bool = False
+        self, task: str, policy: str = "", count: int = 1, seed: int = 0, **options: Any
     ) -> Iterator[pb.RunOutcome]:
-        request = pb.RunRequest(task=task, policy=policy, count=count, seed=seed, open_loop=open_loop)
+        """`options` are the other fields of `RunRequest`."""
+        request = pb.RunRequest(task=task, policy=policy, count=count, seed=seed, **options)
         return self._connection.stream(self._stub.Run, request)
 
     def demonstrate(self, task: str, script: str, count: int, seed: int) -> Iterator[pb.RunOutcome]:

@@ -22,6 +22,7 @@ class Topic(Generic[M]):
 STATE = Topic(FRAME_TOPICS[messages.RobotState], messages.RobotState, 60)
 COMMAND = Topic(FRAME_TOPICS[messages.AppliedCommand], messages.AppliedCommand, 60)
 STATUS = Topic("/robot/status", messages.RobotStatus, 2)
+INPUT = Topic("/operator/input", messages.OperatorInput, 30)
 HANDS = Topic(FRAME_TOPICS[messages.OperatorHands], messages.OperatorHands, 30)
 SKELETON = Topic("/operator/skeleton", messages.Skeleton, 30)
 VIDEO = Topic("/operator/video", messages.Image, 30, "frames")
@@ -30,5 +31,6 @@ FACTS = Topic(FRAME_TOPICS[messages.SceneFacts], messages.SceneFacts, 30)
 HEAD_CAMERA = Topic("/camera/head", messages.Image, 5, "frames")
 WRIST_CAMERAS = tuple(Topic(f"/camera/wrist_{arm}", messages.Image, 5, "frames") for arm in (0, 1))
 
-_ALL: list[Topic[Any]] = [STATE, COMMAND, STATUS, HANDS, SKELETON, VIDEO, OBJECTS, FACTS, HEAD_CAMERA, *WRIST_CAMERAS]
+_ALL: list[Topic[Any]] = [STATE, COMMAND, STATUS, INPUT, HANDS, SKELETON, VIDEO, OBJECTS, FACTS]
+_ALL += [HEAD_CAMERA, *WRIST_CAMERAS]
 TOPICS = {topic.name: topic for topic in _ALL}

@@ -1,28 +1,24 @@
 """Recording scripted demonstrations, and choosing which stored ones to learn from."""
 
-from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 
 from vital.episodes import log
-from vital.episodes.episode import Episode, Header
-from vital.errors import VitalError, tally
+from vital.episodes.episode import Episode, Frame, Header
+from vital.errors import VitalError
 from vital.generate.cluster import Cluster
 from vital.store.files import write_atomically
 from vital.store.workspace import Workspace, make_id
-from vital.twin.demonstrate import demonstrate
-from vital.twin.gap import as_it_is
-from vital.twin.operator import ScriptedOperator
+from vital.twin.demonstrate import Operator, demonstrate
+from vital.twin.retakes import first_good_take
 from vital.twin.script import Script
 from vital.workflows import limits
 from vital.workflows.progress import bar, say
 from vital.world.cell import is_exact
-from vital.world.scenes import Purpose, draw_scene, stream
+from vital.world.state import Scene
 from vital.world.task import Task, task_from_text
-
-_TAKES = 10  # scenes tried for one demonstration
 
 
 @dataclass(frozen=True)
@@ -89,30 +85,21 @@ def unused_seed(workspace: Workspace, task: str) -> int:
 
 
 def _record_one(task_text: str, script: Script, seed: int, turn: int, automatic: bool) -> _Take:
-    task, rng = task_from_text(task_text), stream(Purpose.DEMONSTRATION, seed, turn)
-    causes: Counter[str] = Counter()
-    for _ in range(_TAKES):
-        scene = draw_scene(task, rng)
-        operator = ScriptedOperator(as_it_is(task, scene), script, turn, rng)
+    task = task_from_text(task_text)
+
+    def perform(scene: Scene, operator: Operator) -> tuple[tuple[Scene, list[Frame]], str | None]:
         frames, failure = demonstrate(task, scene, operator)
-        if not failure and any(frame.closed.any() for frame in frames):
-            duration = frames[-1].observation.time
-            header = Header(
-                task=task.name,
-                origin="scripted",
-                automatic=automatic,
-                seed=seed,
-                cell=task.cell.identity,
-                failure=None,
-                duration=duration,
-            )
-            motion = np.concatenate([frame.targets for frame in frames]).tobytes()
-            return _Take(
-                make_id(task.name, "episodes", task_text, automatic, motion),
-                log.encode(Episode(header, task, frames, scene)),
-            )
-        causes[operator.gave_up or failure or "already_done"] += 1
-    raise VitalError(
-        f"the scripted operator failed {task.name} {_TAKES} times in a row ({tally(causes)}); "
-        "see `vital tasks check`, or show it another grasp with --script"
+        return (scene, frames), failure or (None if any(frame.closed.any() for frame in frames) else "already_done")
+
+    scene, frames = first_good_take(task, script, seed, turn, perform)
+    header = Header(
+        task=task.name,
+        origin="scripted",
+        automatic=automatic,
+        seed=seed,
+        cell=task.cell.identity,
+        duration=frames[-1].observation.time,
     )
+    motion = np.concatenate([frame.targets for frame in frames]).tobytes()
+    item = make_id(task.name, "episodes", task_text, automatic, motion)
+    return _Take(item, log.encode(Episode(header, task, frames, scene)))

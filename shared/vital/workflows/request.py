@@ -3,13 +3,13 @@
 from abc import abstractmethod
 from typing import Annotated, Any, ClassVar
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
-from scipy.spatial import QhullError
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from vital.errors import VitalError, unknown_name
 from vital.workflows.site import Site
 from vital.world import library
 from vital.world.parts import Name
+from vital.world.sent import whole_task
 from vital.world.spec import Spec
 from vital.world.task import Task, task_from_text
 
@@ -21,13 +21,7 @@ def within(allowed: range) -> Any:
 
 
 def _whole_task(text: str) -> str:
-    try:
-        for shape in task_from_text(text).shapes.values():
-            _ = shape.hulls  # They are built on first use.
-    except ValidationError as error:
-        raise ValueError(first_mistake(error)) from None
-    except (ValueError, IndexError, QhullError):
-        raise ValueError("a shape has no volume; a piece of a mesh needs four corners, not in a plane") from None
+    whole_task(text)
     return text
 
 
@@ -69,9 +63,3 @@ class LongRequest(Request):
     @property
     def task_name(self) -> str:
         return task_from_text(self.task).name if isinstance(self.task, str) else self.task.name
-
-
-def first_mistake(error: ValidationError) -> str:
-    mistake = error.errors()[0]
-    where, words = ".".join(map(str, mistake["loc"])), mistake["msg"].removeprefix("Value error, ")
-    return f"{where}: {words}" if where else words

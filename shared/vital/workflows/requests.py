@@ -4,18 +4,23 @@ To add one, write its class, enter it in `REQUESTS`, and give it a parser in `vi
 add a field here and an argument of that name there. Each `run` imports what it needs, as PyBullet and torch are slow.
 """
 
+from dataclasses import replace
 from typing import Annotated, Any
 
 from pydantic import Field, ValidationError
 
+from vital.episodes.convert import scene_text
+from vital.episodes.episode import Episode
 from vital.errors import VitalError, unknown_name
+from vital.store.records import Mix
 from vital.store.workspace import KINDS, Kind
 from vital.twin.script import Script, load_script
 from vital.workflows import limits, policies, stored
-from vital.workflows.request import Id, LongRequest, Request, Result, StoredTask, TaskText, first_mistake, within
+from vital.workflows.request import Id, LongRequest, Request, Result, StoredTask, TaskText, within
 from vital.workflows.site import Site
 from vital.world.cell import is_exact
 from vital.world.parts import Name
+from vital.world.sent import first_mistake
 from vital.world.task import task_from_text
 
 Seed = Annotated[int, within(limits.SEED)]
@@ -59,7 +64,7 @@ class Train(LongRequest):
     model: limits.Model
     seed: Seed
     epochs: Annotated[int, within(limits.EPOCHS)] | None = None
-    mix: Annotated[float, Field(ge=0, le=1)] = 0.0  # the cell's share
+    mix: Annotated[float, Field(ge=0, le=1)] | None = None  # the cell's share
     cell: Id | None = None  # its identity
 
     def run(self, site: Site) -> Result:
@@ -67,18 +72,16 @@ class Train(LongRequest):
 
         name, task = self.task.resolve(site)
         dataset = site.chosen("dataset", lambda: stored.choose_dataset(site.workspace, name, self.dataset, task))
-
-        if self.cell and not self.mix and not is_exact(self.cell):
+        if self.cell and self.mix is None and not is_exact(self.cell):
             raise VitalError("--cell chooses whose demonstrations --mix takes; add a ratio such as --mix 70:30")
-        of_cell = cell_dataset(site, dataset, self.cell, self.seed) if self.mix else None
+        mix = Mix(dataset=cell_dataset(site, dataset, self.cell, self.seed), share=self.mix) if self.mix else None
 
-        from vital.workflows.train import Mix, train
+        from vital.workflows.train import train
 
-        mix = Mix(of_cell, self.mix) if of_cell else None
         item, policy = train(site.workspace, dataset, self.model, self.seed, self.epochs, mix)
         training = policy.record.training
         summary = training.model_dump(exclude={"train_loss", "validation_loss"}) | {"epochs": len(training.train_loss)}
-        return {"policy": item, "model": self.model, "dataset": dataset, "cell_dataset": of_cell} | summary
+        return {"policy": item, "model": self.model, "dataset": dataset, "cell_dataset": mix and mix.dataset} | summary
 
 
 class Evaluate(LongRequest):
@@ -100,6 +103,29 @@ class Evaluate(LongRequest):
         )
 
 
+class Failure(Request):
+    """What it takes to play a recorded failure again. The runner asks for it, having no workspace."""
+
+    task: TaskText
+    cell: Id | None = None  # its identity, if the user named a cell
+    policy: Id | None = None
+    episode: Id
+
+    def open(self, site: Site) -> tuple[Episode, str]:
+        """The episode, and the policy to run: by default its own, if that is still stored."""
+        from vital.workflows.correct import recorded_failure
+
+        task, workspace = task_from_text(self.task), site.workspace
+        failed = recorded_failure(workspace, task, self.episode, self.cell)
+        ran = failed.header.policy if failed.header.policy in workspace.ids("policies") else None
+        return failed, site.chosen("policy", lambda: stored.choose_policy(workspace, task, self.policy or ran))
+
+    def run(self, site: Site) -> Result:
+        failed, policy = self.open(replace(site, choices={}))  # The trainer's site serves many requests.
+        header, scene = failed.header, scene_text(failed.scene)
+        return {"task": failed.task.text, "scene": scene, "policy": policy, "open_loop": header.open_loop}
+
+
 class Correct(LongRequest):
     task: TaskText
     cell: Id | None = None  # its identity, if the user named a cell
@@ -117,9 +143,9 @@ class Correct(LongRequest):
         script = self.script or load_script(task, None)
         seed = site.chosen("seed", lambda: record.unused_seed(workspace, task.name) if self.seed is None else self.seed)
         if self.episode:
-            failed = correct.recorded_failure(workspace, task, self.episode, self.cell)
-            ran = failed.header.policy if failed.header.policy in workspace.ids("policies") else None
-            policy = site.chosen("policy", lambda: stored.choose_policy(workspace, task, self.policy or ran))
+            failed, policy = Failure(task=self.task, cell=self.cell, policy=self.policy, episode=self.episode).open(
+                site
+            )
             open_loop = self.open_loop or failed.header.open_loop
             with site.cluster() as ray:
                 return correct.replay(workspace, ray, self.episode, failed, policy, script, seed, open_loop=open_loop)
@@ -209,6 +235,7 @@ REQUESTS: dict[str, type[Request]] = {
     "eval": Evaluate,
     "correct": Correct,
     "finetune": Finetune,
+    "failure": Failure,
     "list": List,
     "show": Show,
     "remove": Remove,

@@ -201,6 +201,7 @@ class ActRequest(_message.Message):
     OBJECTS_FIELD_NUMBER: _builtins.int
     TIME_FIELD_NUMBER: _builtins.int
     MEMORY_FIELD_NUMBER: _builtins.int
+    INTERRUPTED_FIELD_NUMBER: _builtins.int
     task: _builtins.str
     """A task's name: a built-in one, or one that a stored policy was trained on. Or the whole task as a JSON object with
     the keys of a task file, such as `DescribeReply.text`; that is the way to send arms that stand elsewhere. The
@@ -212,8 +213,9 @@ class ActRequest(_message.Message):
     of the task that it borrows from. It is chosen at the first call: a run stays on the policy that it began with.
     """
     cell: _builtins.str
-    """The identity of the cell whose corrections apply, up to 200 characters; by default the task's own cell. One that
-    the policy does not know counts as the twin. It does not move the arms' bases: those are the task's.
+    """The identity of the cell whose corrections apply, up to 200 characters; by default that of the task's own cell. For
+    one of `DescribeReply.corrected_cells`, the policy makes up for that cell's errors, once: send poses as its camera
+    reports them, and add nothing to the answer. Any other counts as the twin. The arms' bases are always the task's.
     """
     open_loop: _builtins.bool
     """Carry out each subtask as it was first planned, without following the objects."""
@@ -224,6 +226,11 @@ class ActRequest(_message.Message):
     memory: _builtins.bytes
     """Of the last reply, as it came; empty to begin a run. It is opaque, signed with the stack's secret, and outlives a
     restart of the server.
+    """
+    interrupted: _builtins.bool
+    """Someone else has moved the arms since the last reply, and has left them at rest. The policy drops the subtask under
+    way and plans afresh from what it now observes, also after DONE or GAVE_UP. It keeps which stages of the goal were
+    passed and what it has learned of the camera's bias. Set it in that one call only.
     """
     @_builtins.property
     def arms(self) -> _containers.RepeatedCompositeFieldContainer[Global___ActRequest.Arm]:
@@ -244,10 +251,11 @@ class ActRequest(_message.Message):
         objects: _abc.Mapping[_builtins.str, Global___Pose] | None = ...,
         time: _builtins.float | None = ...,
         memory: _builtins.bytes = ...,
+        interrupted: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_time", b"_time", "time", b"time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_time", b"_time", "arms", b"arms", "cell", b"cell", "memory", b"memory", "objects", b"objects", "open_loop", b"open_loop", "policy", b"policy", "task", b"task", "time", b"time"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_time", b"_time", "arms", b"arms", "cell", b"cell", "interrupted", b"interrupted", "memory", b"memory", "objects", b"objects", "open_loop", b"open_loop", "policy", b"policy", "task", b"task", "time", b"time"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__time: _TypeAlias = _typing.Literal["time"]  # noqa: Y015
     _WhichOneofArgType__time: _TypeAlias = _typing.Literal["_time", b"_time"]  # noqa: Y015
@@ -529,7 +537,7 @@ class PlanRequest(_message.Message):
     policy: _builtins.str
     """as in ActRequest, but chosen anew at each call"""
     cell: _builtins.str
-    """as in ActRequest"""
+    """As in ActRequest. A path with `carried` is not shifted by the camera's bias, which is in both poses and cancels."""
     @_builtins.property
     def query(self) -> Global___PlanQuery: ...
     def __init__(
@@ -906,6 +914,7 @@ class DescribeReply(_message.Message):
     TICK_FIELD_NUMBER: _builtins.int
     JOINT_SPEED_FIELD_NUMBER: _builtins.int
     JOINT_ACCELERATION_FIELD_NUMBER: _builtins.int
+    CORRECTED_CELLS_FIELD_NUMBER: _builtins.int
     task: _builtins.str
     """its name"""
     description: _builtins.str
@@ -932,6 +941,10 @@ class DescribeReply(_message.Message):
     def roles(self) -> _containers.RepeatedCompositeFieldContainer[Global___DescribeReply.Role]: ...
     @_builtins.property
     def subtasks(self) -> _containers.RepeatedCompositeFieldContainer[Global___DescribeReply.Subtask]: ...
+    @_builtins.property
+    def corrected_cells(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The identities of the cells that the policy has corrections for, from fine-tuning or from mixed training."""
+
     def __init__(
         self,
         *,
@@ -949,10 +962,11 @@ class DescribeReply(_message.Message):
         tick: _builtins.float = ...,
         joint_speed: _builtins.float = ...,
         joint_acceleration: _builtins.float = ...,
+        corrected_cells: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["gripper", b"gripper"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["arms", b"arms", "cell", b"cell", "description", b"description", "gripper", b"gripper", "joint_acceleration", b"joint_acceleration", "joint_speed", b"joint_speed", "model", b"model", "obstacles", b"obstacles", "policy", b"policy", "roles", b"roles", "subtasks", b"subtasks", "task", b"task", "text", b"text", "tick", b"tick"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["arms", b"arms", "cell", b"cell", "corrected_cells", b"corrected_cells", "description", b"description", "gripper", b"gripper", "joint_acceleration", b"joint_acceleration", "joint_speed", b"joint_speed", "model", b"model", "obstacles", b"obstacles", "policy", b"policy", "roles", b"roles", "subtasks", b"subtasks", "task", b"task", "text", b"text", "tick", b"tick"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1cvital/wire/v1/recorder.proto\x12\x08vital.v1\"M\n\x0cStartRequest\x12\x0e\n\x06header\x18\x01 \x01(\t\x12\x0c\n\x04task\x18\x02 \x01(\t\x12\r\n\x05scene\x18\x03 \x01(\t\x12\x10\n\x08patience\x18\x04 \x01(\x01\"/\n\x0bStopRequest\x12\x0f\n\x07\x65pisode\x18\x01 \x01(\t\x12\x0f\n\x07\x66\x61ilure\x18\x02 \x01(\t\"!\n\x0e\x44iscardRequest\x12\x0f\n\x07\x65pisode\x18\x01 \x01(\t\"2\n\x0eRelabelRequest\x12\x0f\n\x07\x65pisode\x18\x01 \x01(\t\x12\x0f\n\x07\x66\x61ilure\x18\x02 \x01(\t\"(\n\x15RecorderStatusRequest\x12\x0f\n\x07\x65pisode\x18\x01 \x01(\t\"\xf3\x01\n\tRecording\x12\x0f\n\x07\x65pisode\x18\x01 \x01(\t\x12\x33\n\x08messages\x18\x02 \x03(\x0b\x32!.vital.v1.Recording.MessagesEntry\x12/\n\x06missed\x18\x03 \x03(\x0b\x32\x1f.vital.v1.Recording.MissedEntry\x12\x0f\n\x07problem\x18\x04 \x01(\t\x1a/\n\rMessagesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x04:\x02\x38\x01\x1a-\n\x0bMissedEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x04:\x02\x38\x01\x32\xa8\x02\n\x08Recorder\x12\x34\n\x05Start\x12\x16.vital.v1.StartRequest\x1a\x13.vital.v1.Recording\x12\x32\n\x04Stop\x12\x15.vital.v1.StopRequest\x1a\x13.vital.v1.Recording\x12\x38\n\x07\x44iscard\x12\x18.vital.v1.DiscardRequest\x1a\x13.vital.v1.Recording\x12\x38\n\x07Relabel\x12\x18.vital.v1.RelabelRequest\x1a\x13.vital.v1.Recording\x12>\n\x06Status\x12\x1f.vital.v1.RecorderStatusRequest\x1a\x13.vital.v1.Recordingb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1cvital/wire/v1/recorder.proto\x12\x08vital.v1\"M\n\x0cStartRequest\x12\x0e\n\x06header\x18\x01 \x01(\t\x12\x0c\n\x04task\x18\x02 \x01(\t\x12\r\n\x05scene\x18\x03 \x01(\t\x12\x10\n\x08patience\x18\x04 \x01(\x01\"B\n\x0bStopRequest\x12\x0f\n\x07\x65pisode\x18\x01 \x01(\t\x12\x0f\n\x07\x66\x61ilure\x18\x02 \x01(\t\x12\x11\n\tcorrected\x18\x03 \x01(\x08\"!\n\x0e\x44iscardRequest\x12\x0f\n\x07\x65pisode\x18\x01 \x01(\t\"2\n\x0eRelabelRequest\x12\x0f\n\x07\x65pisode\x18\x01 \x01(\t\x12\x0f\n\x07\x66\x61ilure\x18\x02 \x01(\t\"(\n\x15RecorderStatusRequest\x12\x0f\n\x07\x65pisode\x18\x01 \x01(\t\"\xf3\x01\n\tRecording\x12\x0f\n\x07\x65pisode\x18\x01 \x01(\t\x12\x33\n\x08messages\x18\x02 \x03(\x0b\x32!.vital.v1.Recording.MessagesEntry\x12/\n\x06missed\x18\x03 \x03(\x0b\x32\x1f.vital.v1.Recording.MissedEntry\x12\x0f\n\x07problem\x18\x04 \x01(\t\x1a/\n\rMessagesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x04:\x02\x38\x01\x1a-\n\x0bMissedEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x04:\x02\x38\x01\x32\xa8\x02\n\x08Recorder\x12\x34\n\x05Start\x12\x16.vital.v1.StartRequest\x1a\x13.vital.v1.Recording\x12\x32\n\x04Stop\x12\x15.vital.v1.StopRequest\x1a\x13.vital.v1.Recording\x12\x38\n\x07\x44iscard\x12\x18.vital.v1.DiscardRequest\x1a\x13.vital.v1.Recording\x12\x38\n\x07Relabel\x12\x18.vital.v1.RelabelRequest\x1a\x13.vital.v1.Recording\x12>\n\x06Status\x12\x1f.vital.v1.RecorderStatusRequest\x1a\x13.vital.v1.Recordingb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -38,19 +38,19 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_STARTREQUEST']._serialized_start=42
   _globals['_STARTREQUEST']._serialized_end=119
   _globals['_STOPREQUEST']._serialized_start=121
-  _globals['_STOPREQUEST']._serialized_end=168
-  _globals['_DISCARDREQUEST']._serialized_start=170
-  _globals['_DISCARDREQUEST']._serialized_end=203
-  _globals['_RELABELREQUEST']._serialized_start=205
-  _globals['_RELABELREQUEST']._serialized_end=255
-  _globals['_RECORDERSTATUSREQUEST']._serialized_start=257
-  _globals['_RECORDERSTATUSREQUEST']._serialized_end=297
-  _globals['_RECORDING']._serialized_start=300
-  _globals['_RECORDING']._serialized_end=543
-  _globals['_RECORDING_MESSAGESENTRY']._serialized_start=449
-  _globals['_RECORDING_MESSAGESENTRY']._serialized_end=496
-  _globals['_RECORDING_MISSEDENTRY']._serialized_start=498
-  _globals['_RECORDING_MISSEDENTRY']._serialized_end=543
-  _globals['_RECORDER']._serialized_start=546
-  _globals['_RECORDER']._serialized_end=842
+  _globals['_STOPREQUEST']._serialized_end=187
+  _globals['_DISCARDREQUEST']._serialized_start=189
+  _globals['_DISCARDREQUEST']._serialized_end=222
+  _globals['_RELABELREQUEST']._serialized_start=224
+  _globals['_RELABELREQUEST']._serialized_end=274
+  _globals['_RECORDERSTATUSREQUEST']._serialized_start=276
+  _globals['_RECORDERSTATUSREQUEST']._serialized_end=316
+  _globals['_RECORDING']._serialized_start=319
+  _globals['_RECORDING']._serialized_end=562
+  _globals['_RECORDING_MESSAGESENTRY']._serialized_start=468
+  _globals['_RECORDING_MESSAGESENTRY']._serialized_end=515
+  _globals['_RECORDING_MISSEDENTRY']._serialized_start=517
+  _globals['_RECORDING_MISSEDENTRY']._serialized_end=562
+  _globals['_RECORDER']._serialized_start=565
+  _globals['_RECORDER']._serialized_end=861
 # @@protoc_insertion_point(module_scope)

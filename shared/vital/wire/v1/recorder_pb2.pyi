@@ -60,18 +60,22 @@ class StopRequest(_message.Message):
 
     EPISODE_FIELD_NUMBER: _builtins.int
     FAILURE_FIELD_NUMBER: _builtins.int
+    CORRECTED_FIELD_NUMBER: _builtins.int
     episode: _builtins.str
     failure: _builtins.str
     """its cause, in at most 200 characters; empty for a success"""
+    corrected: _builtins.bool
+    """a person stepped in: the episode's origin becomes `corrected`"""
     def __init__(
         self,
         *,
         episode: _builtins.str = ...,
         failure: _builtins.str = ...,
+        corrected: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["episode", b"episode", "failure", b"failure"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["corrected", b"corrected", "episode", b"episode", "failure", b"failure"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

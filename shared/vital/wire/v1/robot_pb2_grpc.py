@@ -77,7 +77,8 @@ class RobotServicer:
         raise NotImplementedError('Method not implemented!')
 
     def Stop(self, request, context):
-        """Brakes the arms and ends the lease. No lease is given until ClearStop. It needs no lease, and waits for no other call.
+        """Brakes the arms and ends the lease. No lease is given until ClearStop, even after a restart of the service.
+        It needs no lease, and waits for no other call.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -47,7 +47,9 @@ class RobotStub:
       DEADLINE_EXCEEDED    Nothing was sent for 10 s.
     """
     Stop: _grpc.UnaryUnaryMultiCallable[_robot_pb2.StopRobotRequest, _robot_pb2.RobotStatus]
-    """Brakes the arms and ends the lease. No lease is given until ClearStop. It needs no lease, and waits for no other call."""
+    """Brakes the arms and ends the lease. No lease is given until ClearStop, even after a restart of the service.
+    It needs no lease, and waits for no other call.
+    """
     ClearStop: _grpc.UnaryUnaryMultiCallable[_robot_pb2.ClearStopRequest, _robot_pb2.RobotStatus]
     """Moves nothing."""
     Status: _grpc.UnaryUnaryMultiCallable[_robot_pb2.RobotStatusRequest, _robot_pb2.RobotStatus]
@@ -69,7 +71,9 @@ class RobotAsyncStub(RobotStub):
       DEADLINE_EXCEEDED    Nothing was sent for 10 s.
     """
     Stop: _aio.UnaryUnaryMultiCallable[_robot_pb2.StopRobotRequest, _robot_pb2.RobotStatus]  # type: ignore[assignment]
-    """Brakes the arms and ends the lease. No lease is given until ClearStop. It needs no lease, and waits for no other call."""
+    """Brakes the arms and ends the lease. No lease is given until ClearStop, even after a restart of the service.
+    It needs no lease, and waits for no other call.
+    """
     ClearStop: _aio.UnaryUnaryMultiCallable[_robot_pb2.ClearStopRequest, _robot_pb2.RobotStatus]  # type: ignore[assignment]
     """Moves nothing."""
     Status: _aio.UnaryUnaryMultiCallable[_robot_pb2.RobotStatusRequest, _robot_pb2.RobotStatus]  # type: ignore[assignment]
@@ -100,7 +104,9 @@ class RobotServicer(metaclass=_abc_1.ABCMeta):
         request: _robot_pb2.StopRobotRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_robot_pb2.RobotStatus, _abc.Awaitable[_robot_pb2.RobotStatus]]:
-        """Brakes the arms and ends the lease. No lease is given until ClearStop. It needs no lease, and waits for no other call."""
+        """Brakes the arms and ends the lease. No lease is given until ClearStop, even after a restart of the service.
+        It needs no lease, and waits for no other call.
+        """
 
     @_abc_1.abstractmethod
     def ClearStop(

@@ -24,19 +24,19 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1avital/wire/v1/runner.proto\x12\x08vital.v1\"Z\n\nRunRequest\x12\x0c\n\x04task\x18\x01 \x01(\t\x12\x0e\n\x06policy\x18\x02 \x01(\t\x12\r\n\x05\x63ount\x18\x03 \x01(\r\x12\x0c\n\x04seed\x18\x04 \x01(\r\x12\x11\n\topen_loop\x18\x05 \x01(\x08\"O\n\x12\x44\x65monstrateRequest\x12\x0c\n\x04task\x18\x01 \x01(\t\x12\x0e\n\x06script\x18\x02 \x01(\t\x12\r\n\x05\x63ount\x18\x03 \x01(\r\x12\x0c\n\x04seed\x18\x04 \x01(\r\"^\n\nRunOutcome\x12\x0f\n\x07\x65pisode\x18\x01 \x01(\t\x12\x0f\n\x07\x66\x61ilure\x18\x02 \x01(\t\x12\x0e\n\x06\x64\x65tail\x18\x03 \x01(\t\x12\x0e\n\x06policy\x18\x04 \x01(\t\x12\x0e\n\x06missed\x18\x05 \x01(\x04\x32\x82\x01\n\x06Runner\x12\x33\n\x03Run\x12\x14.vital.v1.RunRequest\x1a\x14.vital.v1.RunOutcome0\x01\x12\x43\n\x0b\x44\x65monstrate\x12\x1c.vital.v1.DemonstrateRequest\x1a\x14.vital.v1.RunOutcome0\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1avital/wire/v1/runner.proto\x12\x08vital.v1\"\x8f\x01\n\nRunRequest\x12\x0c\n\x04task\x18\x01 \x01(\t\x12\x0e\n\x06policy\x18\x02 \x01(\t\x12\r\n\x05\x63ount\x18\x03 \x01(\r\x12\x0c\n\x04seed\x18\x04 \x01(\r\x12\x11\n\topen_loop\x18\x05 \x01(\x08\x12\x0f\n\x07\x63orrect\x18\x06 \x01(\x08\x12\x0f\n\x07\x65pisode\x18\x07 \x01(\t\x12\x11\n\tsame_cell\x18\x08 \x01(\x08\"O\n\x12\x44\x65monstrateRequest\x12\x0c\n\x04task\x18\x01 \x01(\t\x12\x0e\n\x06script\x18\x02 \x01(\t\x12\r\n\x05\x63ount\x18\x03 \x01(\r\x12\x0c\n\x04seed\x18\x04 \x01(\r\"q\n\nRunOutcome\x12\x0f\n\x07\x65pisode\x18\x01 \x01(\t\x12\x0f\n\x07\x66\x61ilure\x18\x02 \x01(\t\x12\x0e\n\x06\x64\x65tail\x18\x03 \x01(\t\x12\x0e\n\x06policy\x18\x04 \x01(\t\x12\x0e\n\x06missed\x18\x05 \x01(\x04\x12\x11\n\tcorrected\x18\x06 \x01(\x08\x32\x82\x01\n\x06Runner\x12\x33\n\x03Run\x12\x14.vital.v1.RunRequest\x1a\x14.vital.v1.RunOutcome0\x01\x12\x43\n\x0b\x44\x65monstrate\x12\x1c.vital.v1.DemonstrateRequest\x1a\x14.vital.v1.RunOutcome0\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'vital.wire.v1.runner_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_RUNREQUEST']._serialized_start=40
-  _globals['_RUNREQUEST']._serialized_end=130
-  _globals['_DEMONSTRATEREQUEST']._serialized_start=132
-  _globals['_DEMONSTRATEREQUEST']._serialized_end=211
-  _globals['_RUNOUTCOME']._serialized_start=213
-  _globals['_RUNOUTCOME']._serialized_end=307
-  _globals['_RUNNER']._serialized_start=310
-  _globals['_RUNNER']._serialized_end=440
+  _globals['_RUNREQUEST']._serialized_start=41
+  _globals['_RUNREQUEST']._serialized_end=184
+  _globals['_DEMONSTRATEREQUEST']._serialized_start=186
+  _globals['_DEMONSTRATEREQUEST']._serialized_end=265
+  _globals['_RUNOUTCOME']._serialized_start=267
+  _globals['_RUNOUTCOME']._serialized_end=380
+  _globals['_RUNNER']._serialized_start=383
+  _globals['_RUNNER']._serialized_end=513
 # @@protoc_insertion_point(module_scope)

@@ -6,9 +6,10 @@ Every call needs the header `authorization: Bearer SECRET`.
 
 One call is served at a time. Ending it stops the arms; a policy's run is then saved with the cause `cancelled`.
   INVALID_ARGUMENT     A task, script or count that is not valid.
-  FAILED_PRECONDITION  Another run is under way, the robot is leased or stopped, or the recorder is busy.
+  FAILED_PRECONDITION  Another run is under way, the robot is leased or stopped, the recorder is busy, or no hands
+                       are published for a run with corrections.
   ABORTED              A run was cut short, or a service that it needs is down. The message names the saved episode.
-The policy server's refusals are passed on with their status.
+The policy server's and the trainer's refusals are passed on with their status.
 """
 
 from google.protobuf import descriptor as _descriptor
@@ -33,6 +34,9 @@ class RunRequest(_message.Message):
     COUNT_FIELD_NUMBER: _builtins.int
     SEED_FIELD_NUMBER: _builtins.int
     OPEN_LOOP_FIELD_NUMBER: _builtins.int
+    CORRECT_FIELD_NUMBER: _builtins.int
+    EPISODE_FIELD_NUMBER: _builtins.int
+    SAME_CELL_FIELD_NUMBER: _builtins.int
     task: _builtins.str
     """JSON: the whole task, with its cell and objects written out"""
     policy: _builtins.str
@@ -41,6 +45,16 @@ class RunRequest(_message.Message):
     """1 to 1,000"""
     seed: _builtins.int
     open_loop: _builtins.bool
+    correct: _builtins.bool
+    """Blend in a person's corrections, from the bus's topic /operator/input. Each run follows the first publisher that
+    shows a hand, and does not begin without one.
+    """
+    episode: _builtins.str
+    """A stored failure of this task, to play again: from its scene, in its cell, in open loop if it was, and with its
+    policy unless `policy` names another. The trainer is asked for it.
+    """
+    same_cell: _builtins.bool
+    """refuse `episode` unless it was recorded in the cell of `task`"""
     def __init__(
         self,
         *,
@@ -49,10 +63,13 @@ class RunRequest(_message.Message):
         count: _builtins.int = ...,
         seed: _builtins.int = ...,
         open_loop: _builtins.bool = ...,
+        correct: _builtins.bool = ...,
+        episode: _builtins.str = ...,
+        same_cell: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["count", b"count", "open_loop", b"open_loop", "policy", b"policy", "seed", b"seed", "task", b"task"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["correct", b"correct", "count", b"count", "episode", b"episode", "open_loop", b"open_loop", "policy", b"policy", "same_cell", b"same_cell", "seed", b"seed", "task", b"task"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -98,6 +115,7 @@ class RunOutcome(_message.Message):
     DETAIL_FIELD_NUMBER: _builtins.int
     POLICY_FIELD_NUMBER: _builtins.int
     MISSED_FIELD_NUMBER: _builtins.int
+    CORRECTED_FIELD_NUMBER: _builtins.int
     episode: _builtins.str
     failure: _builtins.str
     """its cause; empty for a success"""
@@ -107,6 +125,8 @@ class RunOutcome(_message.Message):
     """the id of the one that ran"""
     missed: _builtins.int
     """messages that the recorder missed"""
+    corrected: _builtins.bool
+    """a person stepped in"""
     def __init__(
         self,
         *,
@@ -115,10 +135,11 @@ class RunOutcome(_message.Message):
         detail: _builtins.str = ...,
         policy: _builtins.str = ...,
         missed: _builtins.int = ...,
+        corrected: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["detail", b"detail", "episode", b"episode", "failure", b"failure", "missed", b"missed", "policy", b"policy"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["corrected", b"corrected", "detail", b"detail", "episode", b"episode", "failure", b"failure", "missed", b"missed", "policy", b"policy"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -6,9 +6,10 @@ Every call needs the header `authorization: Bearer SECRET`.
 
 One call is served at a time. Ending it stops the arms; a policy's run is then saved with the cause `cancelled`.
   INVALID_ARGUMENT     A task, script or count that is not valid.
-  FAILED_PRECONDITION  Another run is under way, the robot is leased or stopped, or the recorder is busy.
+  FAILED_PRECONDITION  Another run is under way, the robot is leased or stopped, the recorder is busy, or no hands
+                       are published for a run with corrections.
   ABORTED              A run was cut short, or a service that it needs is down. The message names the saved episode.
-The policy server's refusals are passed on with their status.
+The policy server's and the trainer's refusals are passed on with their status.
 """
 
 from collections import abc as _abc
