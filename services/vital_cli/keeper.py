@@ -4,7 +4,6 @@
 `vital up` ends, so even after SIGKILL this process is there to stop every service in good order.
 """
 
-import ctypes
 import json
 import os
 import selectors
@@ -19,14 +18,13 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-import psutil
 from structlog.dev import ConsoleRenderer
 
+from vital.processes import adopt_orphans, end_with_parent, kill_descendants
 from vital.wire.connected import port_is_taken
 from vital.wire.stack import Stack
 from vital_cli.launch import Launch, launch_of
 
-_PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.5, 30.0
 _STEADY_S = 30.0  # After running this long, a service starts again from the shortest pause.
 _GRACE_S = 8.0
@@ -34,8 +32,6 @@ _SLOW_START_S = 60.0
 _TICK_S = 0.25
 # What moves the arms stops first, and what the others talk through stops last.
 _STOP_ORDER = (("runner",), ("robot", "recorder", "trainer", "policy", "augment", "validate"), ("bus", "redis"))
-
-_prctl = ctypes.CDLL(None).prctl
 
 
 class Log:
@@ -86,7 +82,7 @@ class Kept:
             stderr=self._output_end,
             env=os.environ | {"VITAL_HEALTH_FILE": str(self._health_file)},
             start_new_session=True,
-            preexec_fn=lambda: _prctl(_PR_SET_PDEATHSIG, signal.SIGTERM, 0, 0, 0),  # should the keeper itself be killed
+            preexec_fn=end_with_parent,  # should the keeper itself be killed
         )
         assert self.process.stdin
         with suppress(BrokenPipeError), self.process.stdin as given:
@@ -178,16 +174,12 @@ class Keeper:
             deadline = time.monotonic() + _GRACE_S
             while any(process.poll() is None for process in running) and time.monotonic() < deadline:
                 self._relay(0.02)
-        while children := psutil.Process().children():  # Their own children pass to us, and go in the next round.
-            for child in children:
-                with suppress(psutil.NoSuchProcess):
-                    child.kill()
-            psutil.wait_procs(children)
+        kill_descendants()
         self._relay(0)
         self._log.say("stopped")
 
 
 if __name__ == "__main__":
-    _prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    adopt_orphans()
     with tempfile.TemporaryDirectory(prefix="vital-up-") as health_files:
         Keeper(Stack.from_environment(), sys.argv[1:], Path(health_files)).run()

@@ -5,10 +5,9 @@ from functools import partial
 
 from vital.generate.nodes import KINDS
 from vital.wire.service import run_service
-from vital_workers.health import require_joined
-from vital_workers.worker import serve
+from vital_workers.worker import Membership, serve
 
 parser = argparse.ArgumentParser("python -m vital_workers", description="Join the trainer's Ray head.")
 parser.add_argument("kind", choices=KINDS)
-kind = parser.parse_args().kind
-run_service(kind, partial(serve, kind), make_secret=False, check=require_joined)
+kind, membership = parser.parse_args().kind, Membership()
+run_service(kind, partial(serve, kind, membership), make_secret=False, check=membership.require)

@@ -1,8 +1,10 @@
 """A Ray node that offers one kind of work to the trainer's head, and joins again whenever it loses it."""
 
+import math
 import os
 import socket
 import threading
+import time
 
 from vital.errors import VitalError
 from vital.generate import nodes
@@ -15,9 +17,21 @@ MOST_CPUS = 512
 
 _PERIOD_S = 0.5
 _AFTER_REFUSAL_S = 5.0
+_CONFIRMED_S = 10.0
 
 
-def serve(kind: nodes.Kind, stack: Stack, stopping: threading.Event) -> None:
+class Membership:
+    """When the head last counted this worker in."""
+
+    def __init__(self) -> None:
+        self.confirmed = -math.inf
+
+    def require(self) -> None:
+        if time.monotonic() - self.confirmed > _CONFIRMED_S:
+            raise VitalError("this worker has not joined the trainer's Ray head")
+
+
+def serve(kind: nodes.Kind, membership: Membership, stack: Stack, stopping: threading.Event) -> None:
     cpus, told = _cpus(), None
     while head := _await_head(stack, stopping):
         spec = nodes.NodeSpec(cpus, (kind,), own_ip(stack, head), join=f"{head}:{stack.port('ray')}")
@@ -25,7 +39,10 @@ def serve(kind: nodes.Kind, stack: Stack, stopping: threading.Event) -> None:
         try:
             with nodes.started(spec, ray_token(stack)) as node:
                 while not stopping.is_set():
-                    if node.report(_PERIOD_S) and not joined:
+                    if not node.report(_PERIOD_S):
+                        continue
+                    membership.confirmed = time.monotonic()
+                    if not joined:
                         log.info("joined", head=spec.join, address=spec.ip, cpus=cpus)
                         joined, told = True, None
         except VitalError as error:

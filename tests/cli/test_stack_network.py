@@ -30,7 +30,6 @@ def test_a_job_runs_and_nothing_reaches_outside(user, made, tmp_path, layout):
         assert not list(Path(temp).iterdir())
     seen = json.loads(output)
     assert seen["result"] == made.generate
-    assert seen["health"] == [1, 0]
     address = "127.0.0.1" if layout == "loopback" else "10.99.0.2"
     assert sorted((worker["kind"], worker["cpus"], worker["address"]) for worker in seen["workers"]) == [
         ("augment", 1, address),

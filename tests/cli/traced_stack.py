@@ -46,17 +46,19 @@ def main(layout, *command):
         if layout == "containers":
             here, there = NOT_ROOT, (*second_network(held), *HIDE_WORKSPACE, home, *NOT_ROOT)
             variables = {"VITAL_BIND": "0.0.0.0", "VITAL_TRAINER_HOST": "trainer"}
-        for kind in ("augment", "validate"):
-            held.enter_context(running(stack, home, "workers", kind, prefix=there, VITAL_WORKERS=1, **variables))
-        health = [sys.executable, "-m", "vital_workers.health"]
-        seen = {"health": [subprocess.run(health, stderr=subprocess.DEVNULL).returncode]}
+        health = {kind: Path(f"{kind}.healthy").absolute() for kind in ("augment", "validate")}
+        for kind, path in health.items():
+            path.touch()  # as an earlier life would leave it
+            own = {"VITAL_WORKERS": 1, "VITAL_HEALTH_FILE": path}
+            held.enter_context(running(stack, home, "workers", kind, prefix=there, **own, **variables))
+        eventually(lambda: not any(path.exists() for path in health.values()), 120)
         held.enter_context(running(stack, home, "trainer", prefix=here, **variables))
         client = held.enter_context(TrainerClient(stack))
         eventually(lambda: len(client.workers()) == 2, 120)
         user = environment(stack, "client", VITAL_HOST=stack.host)
         output = subprocess.check_output([sys.executable, "-c", MAIN, *command, "--json"], env=user)
-        seen["health"].append(subprocess.run(health).returncode)
-        print(json.dumps(seen | {"result": json.loads(output), "workers": client.workers()}))
+        eventually(lambda: all(path.exists() for path in health.values()))
+        print(json.dumps({"result": json.loads(output), "workers": client.workers()}))
 
 
 if __name__ == "__main__":

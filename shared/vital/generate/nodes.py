@@ -20,7 +20,6 @@ KINDS: tuple[Kind, ...] = get_args(Kind)
 
 LOOPBACK = "127.0.0.1"
 FOLDER_PREFIX = "vital-ray-"
-HEARTBEAT = "joined"  # a file in a worker's folder, touched whenever the head confirms that the worker is a member
 # Tasks run side by side, one to a core; more threads would only fight over it.
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
 QUIET_RAY = {
@@ -44,7 +43,7 @@ class NodeSpec:
 
 
 class Node:
-    """A running node. It reports `{"address", "workers"}` once it is up, and again when its workers change."""
+    """A running node. It reports `{"address", "workers"}` once up: a head again at each change, a worker always."""
 
     def __init__(self, process: subprocess.Popen[bytes], log: IO[bytes]) -> None:
         self._process, self._log = process, log

@@ -4,7 +4,6 @@
 even after SIGKILL this process is there to stop Ray and delete its files.
 """
 
-import ctypes
 import json
 import os
 import select
@@ -13,17 +12,14 @@ import sys
 import tempfile
 import time
 from contextlib import suppress
-from pathlib import Path
 from typing import Any, NoReturn
 
-import psutil
-
-from vital.generate.nodes import FOLDER_PREFIX, HEARTBEAT, KINDS, NodeSpec, temp_parent
+from vital.generate.nodes import FOLDER_PREFIX, KINDS, NodeSpec, temp_parent
+from vital.processes import adopt_orphans, kill_descendants
 
 OBJECT_STORE_BYTES = 256 * 2**20  # Where /dev/shm is smaller, as in a container, Ray maps a file in the node's folder.
 CENSUS_PERIOD_S = 1.0
 HEAD_SILENCE_S = 10.0  # after which a worker leaves, to join again
-PR_SET_CHILD_SUBREAPER = 36
 UNUSED_PORT = -1
 AGENT_PORTS = (
     "METRICS_AGENT_PORT_NAME",
@@ -69,24 +65,23 @@ STACK_CONFIG = {
 
 def main(spec: NodeSpec) -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
-    if sys.platform == "linux":  # Orphaned workers become our children, so none escapes and their CPU time is counted.
-        ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    adopt_orphans()
     with tempfile.TemporaryDirectory(prefix=FOLDER_PREFIX, dir=temp_parent()) as folder:
         try:
             node = _start_node(spec, folder)
             signal.signal(signal.SIGCHLD, lambda *_: _end("one of its servers died"))
             if spec.port or spec.join:
-                _keep_census(node, Path(folder) / HEARTBEAT if spec.join else None)
+                _keep_census(node, worker=bool(spec.join))
             else:
                 _report(node, [])
                 os.read(sys.stdin.fileno(), 1)
         finally:
             signal.signal(signal.SIGCHLD, signal.SIG_DFL)
             signal.signal(signal.SIGTERM, signal.SIG_IGN)
-            _kill_descendants()
+            kill_descendants()  # Nothing in Ray is worth a graceful stop: results are with the driver.
 
 
-def _keep_census(node: Any, heartbeat: Path | None) -> None:
+def _keep_census(node: Any, *, worker: bool) -> None:
     """Report the cluster's workers as they change, for as long as this node is a member and its owner lives."""
     from ray.core.generated.gcs_pb2 import GcsNodeInfo  # type: ignore[attr-defined]
     from ray.exceptions import RayError, RpcError
@@ -96,21 +91,19 @@ def _keep_census(node: Any, heartbeat: Path | None) -> None:
         try:
             members = node.get_gcs_client().get_all_node_info(timeout=2, state_filter=GcsNodeInfo.ALIVE).values()
         except (RayError, RpcError):
-            if heartbeat and time.monotonic() - heard > HEAD_SILENCE_S:
+            if worker and time.monotonic() - heard > HEAD_SILENCE_S:
                 _end("the head does not answer")
             continue
         heard = time.monotonic()
         if all(member.node_id.hex() != node.node_id for member in members):
             _end("the head took this node for dead")
-        if heartbeat:
-            heartbeat.touch()
         workers = [
             {"id": member.node_id.hex()[:8], "kind": kind, "cpus": int(cpus), "address": member.node_manager_address}
             for member in sorted(members, key=lambda member: (member.start_time_ms, member.node_id))
             for kind, cpus in member.resources_total.items()
             if kind in KINDS
         ]
-        if workers != reported:
+        if worker or workers != reported:  # A worker's reports also show that it is still a member.
             _report(node, reported := workers)
 
 
@@ -170,17 +163,6 @@ def _without_agent(word: str) -> str:
     """The raylet insists on two agents that we never call, a second of CPU each. `cat` lives as long, for nothing."""
     flag = word.partition("=")[0]
     return f"{flag}=sh -c cat" if flag in ("--dashboard_agent_command", "--runtime_env_agent_command") else word
-
-
-def _kill_descendants() -> None:
-    """Nothing in Ray is worth a graceful stop: results are with the driver, and its folder is about to go."""
-    while children := psutil.Process().children():
-        for child in children:  # Their own children pass to us, and go in the next round.
-            with suppress(psutil.NoSuchProcess):
-                child.kill()
-        for child in children:
-            with suppress(ChildProcessError):
-                os.waitpid(child.pid, 0)
 
 
 if __name__ == "__main__":
