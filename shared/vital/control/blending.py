@@ -55,7 +55,7 @@ class Blender:
         self._gains = np.array([[task.cell.corrections.gain_of(arm)] for arm in task.cell.arms])
         self._last: Command | None = None
         self._retargeter: Retargeter | None = None
-        self._switching = self._by_hand = self._idle = False
+        self._switching = self._to_hand = self._by_hand = self._idle = False
         self._stages = np.zeros((2, arms, 3))
         self._at_grasp = np.zeros((arms, 3))
         self._clutch: Array | None = None
@@ -73,41 +73,53 @@ class Blender:
 
     def __call__(self, observation: Observation) -> Command | None:
         if self._last is None:
-            self._last = Command.rest(observation.joints)
+            self._last = self._standing(observation)
             self._start(observation.joints)
         self.hands = self._corrector(observation, Outlook(self.source, self.residual, self._idle))
         if self.hands is None:
             return None
-        self._switching ^= self.hands.takeover
+        if self.hands.takeover:
+            # A second press does not call the braking off: the plan that was left no longer fits the arms.
+            self._switching, self._to_hand = True, not self._to_hand
         if self._switching:
             self._last = self._switch(observation, self._last)
         elif self._by_hand:
-            at_rest = replace(observation, joints=self._tracker.joints)
-            self._retargeter = self._retargeter or Retargeter(self._task, at_rest, self.hands)
-            self._last = self._retargeter.command(observation, self.hands)
+            self._last = self._teleoperated(observation, self.hands, self._last)
         else:
             self._last = self._nudged(observation, self.hands, self._last)
         return self._last
 
+    def _standing(self, observation: Observation) -> Command:
+        """A run may begin with an object in hand."""
+        rest = Command.rest(observation.joints)
+        for arm in np.flatnonzero(observation.holding).tolist():
+            role = held_role(self._task, observation, arm)
+            rest.widths[:, arm] = 0.0
+            rest.forces[arm] = self._task.objects[role].object.grip_force if role else gripper.MIN_FORCE
+        return rest
+
     def _start(self, joints: Array) -> None:
         # The policy keeps to 95% of the limits, which leaves the rest for a nudge.
-        self._tracker, self._nominal, self._aim = (
-            Tracker(self._task.cell.limits, joints, (0.995, 0.995)),
-            joints,
-            joints,
-        )
+        self._tracker = Tracker(self._task.cell.limits, joints, (0.995, 0.995))
+        self._nominal = self._aim = joints
 
     def _switch(self, observation: Observation, last: Command) -> Command:
         """Whoever takes the arms gets them at rest, with the hands' next poses as the origin."""
         tracker = self._retargeter.tracker if self._retargeter else self._tracker
-        if tracker.at_rest and (not self._by_hand or np.abs(observation.joints - tracker.joints).max() < _STILL):
-            self._switching, self._by_hand, self._idle = False, not self._by_hand, False
+        if tracker.at_rest and (self._to_hand or np.abs(observation.joints - tracker.joints).max() < _STILL):
+            self._switching, self._by_hand, self._idle = False, self._to_hand, False
             self._stages, self._at_grasp = np.zeros_like(self._stages), np.zeros_like(self._at_grasp)
             self._clutch = self._plan = self._retargeter = None
             self._start(tracker.joints)
             if not self._by_hand:
                 self._pilot.interrupt()
         return _with_grippers(last, np.array([tracker.brake() for _ in range(TICKS_PER_FRAME)]))
+
+    def _teleoperated(self, observation: Observation, hands: Hands, last: Command) -> Command:
+        if self._retargeter is None:
+            self._retargeter = Retargeter(self._task, replace(observation, joints=self._tracker.joints), hands)
+            self._retargeter.keep_gripping(last, observation)
+        return self._retargeter.command(observation, hands)
 
     def _nudged(self, observation: Observation, hands: Hands, last: Command) -> Command:
         if not self._idle and not (self._plan and len(self._plan.joints)):

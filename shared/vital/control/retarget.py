@@ -17,6 +17,7 @@ FRAME = TICKS_PER_FRAME * TICK
 SCALE = 1.25  # robot metres per hand metre
 
 _CLEAR = 0.10  # m from a release, after which the fingers open all the way
+_EMPTY = 0.002  # m between pads that have closed on nothing
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,12 @@ class Retargeter:
         self.closed = np.zeros(len(self._wanted), bool)
         for arm in np.flatnonzero(observation.holding).tolist():
             self._work_gripper(arm, self._tools[arm, :3, 3], observation, pressed=True)
+
+    def keep_gripping(self, before: Command, observation: Observation) -> None:
+        """Go on squeezing as `before` did, though the object be hidden or its contact flag flicker."""
+        squeezing = (before.widths[-1] == 0) & (observation.widths > _EMPTY)
+        self.closed |= squeezing
+        self._widths[squeezing], self._forces[squeezing] = 0.0, before.forces[squeezing]
 
     def command(self, observation: Observation, hands: Hands) -> Command:
         self._poses |= observation.poses
