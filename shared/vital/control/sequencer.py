@@ -13,7 +13,7 @@ from vital.control.motion import Motion
 from vital.control.planner import Planned, Planner, State, solve
 from vital.geometry.paths import EVENT
 from vital.geometry.poses import IDENTITY, Array, apply, invert
-from vital.world.conditions import Struck
+from vital.world.conditions import PLACEMENTS, Struck
 from vital.world.shape import nearest_object
 from vital.world.state import Facts, Observation
 from vital.world.task import Task
@@ -49,7 +49,9 @@ def next_motion(
     if not routine:
         return None, replace(memory, gave_up="no_plan" if routine is None else None)
     step = routine[0]
-    grasps = memory.grasps + (step.motion.event == "grasp")
+    # An object that stays in hand is never grasped again, so each try at holding it in its place counts as one.
+    holds_in_place = step.motion.event == "mark" and isinstance(step.reaches, PLACEMENTS)
+    grasps = memory.grasps + (step.motion.event == "grasp" or holds_in_place)
     if grasps > agenda.most_actions(task) + spare_grasps:
         return None, replace(memory, gave_up="out_of_retries")
     if isinstance(step.reaches, Struck):
