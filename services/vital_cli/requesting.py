@@ -1,6 +1,7 @@
 """From arguments to a request, which then runs here or in the connected stack."""
 
 from argparse import Namespace
+from collections.abc import Collection
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -52,17 +53,25 @@ def require_no_local_compute(args: Namespace) -> None:
 def _request(args: Namespace) -> Request:
     """Every file that the arguments name is read here, on the user's machine."""
     fields: dict[str, Any] = {name: getattr(args, name) for name in REQUESTS[args.command].model_fields}
-    named = getattr(args, "cell", None) is not None or getattr(args, "cell_seed", None) is not None
-    if "cell" in args and (named or args.command != "train"):
-        task = open_task(args.task, args.cell, args.cell_seed)
-        fields["task"] = _stored_task(args.task) if args.command == "train" else task.text
-        if "cell" in fields:
-            fields["cell"] = task.cell.identity if named else None
-        if fields.get("script"):
-            fields["script"] = load_script(task, args.script)
+    if "cell" in args:
+        fields |= _in_cell(args, REQUESTS[args.command].model_fields.keys())
     elif fields.get("task"):
         fields["task"] = _stored_task(args.task)
     return parse(args.command, fields)
+
+
+def _in_cell(args: Namespace, wanted: Collection[str]) -> dict[str, Any]:
+    """The task, and the cell's identity if the user named a cell. `train` needs no task file until they do."""
+    named, by_name = args.cell is not None or args.cell_seed is not None, args.command == "train"
+    if by_name and not named:
+        return {"task": _stored_task(args.task)}
+    task = open_task(args.task, args.cell, args.cell_seed)
+    fields: dict[str, Any] = {"task": _stored_task(args.task) if by_name else task.text}
+    if "cell" in wanted and named:
+        fields["cell"] = task.cell.identity
+    if "script" in wanted and args.script:
+        fields["script"] = load_script(task, args.script)
+    return fields
 
 
 def _stored_task(task: str) -> StoredTask | dict[str, str]:

@@ -1,7 +1,7 @@
 """What the executor makes of noisy, biased and missing poses.
 
-A free object's pose is averaged until it jumps. A held one is seen at `tool + R h + b`, with `h` its place in the hand
-and `b` the camera's bias; a Kalman filter tells the two apart as the hand turns, and `b` then serves every object.
+A held object is seen at `tool + R h + b`, with `h` its place in the hand and `b` the camera's bias. A Kalman filter
+tells the two apart as the hand turns, and `b` then serves every object.
 """
 
 from dataclasses import dataclass, replace
@@ -9,7 +9,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from vital.control.resting import settled
-from vital.geometry.poses import Array, invert, rotation_angle, transform, turned_toward
+from vital.control.sightings import Track, alike, tracked
+from vital.geometry.poses import Array, invert, transform, turned_toward
 from vital.world.shape import Shape, nearest_object
 from vital.world.state import Observation
 from vital.world.task import Task
@@ -21,17 +22,8 @@ _IN_HAND = np.array([0.003, 0.015, 0.015])  # the pads centre an object along x
 _SLIP = 0.0007  # from one look to the next
 SIZE = 0.046  # of an object, as a share
 _SIZES = (0.88, 1.12)  # a width outside these shares is of another part of the object, and says nothing of its size
-_JUMP = (0.015, np.radians(10))
-_AVERAGED = 10  # looks
 _CLOSING, _LIFTED = 10, 0.01  # looks and m; until either, the table may keep an object askew between the pads
 _UNFELT = 2  # looks without contact, after which an object has been dropped or let go
-
-
-@dataclass(frozen=True)
-class Track:
-    pose: Array  # as the camera sees it
-    looks: int
-    jumped: bool = False  # the last look was far off; one more, and the object has moved
 
 
 @dataclass(frozen=True)
@@ -79,18 +71,20 @@ def updated(task: Task, belief: Belief, observation: Observation, grasping: dict
     """The belief after one more look. `grasping` has the role and tcp_from_object that each arm meant to close on."""
     held = {grip.role for grip in belief.grips if grip}
     seen = {
-        role: _tracked(belief.tracks.get(role), pose, task.shapes[role])
+        role: tracked(belief.tracks.get(role), pose, task.shapes[role])
         for role, pose in observation.poses.items()
         if role not in held
     }
     belief = replace(belief, tracks=belief.tracks | seen)
     for arm, grip in enumerate(belief.grips):
-        if grip or observation.holding[arm]:
+        if observation.holding[arm]:
             tool = task.cell.tcp(arm, observation.joints[arm])
-            if grip is None or (grip.closing and observation.holding[arm]):
+            if grip is None or grip.closing:
                 belief = _gripped(task, belief, observation, arm, tool, grasping.get(arm))
             else:
-                belief = _followed(task, belief, observation, arm, tool)
+                belief = _carried(task, belief, observation.poses.get(grip.role), arm, grip, tool)
+        elif grip:
+            belief = _with(belief, arm, replace(grip, unfelt=grip.unfelt + 1) if grip.unfelt + 1 < _UNFELT else None)
     return belief
 
 
@@ -104,29 +98,6 @@ def glanced(task: Task, belief: Belief, observation: Observation, grasping: dict
             grip = Grip(*found, 1.0, tool[:3, 3])
         grips.append(grip if observation.holding[arm] else None)
     return replace(belief, grips=tuple(grips))
-
-
-def _tracked(track: Track | None, pose: Array, shape: Shape) -> Track:
-    if track is None or not track.looks:
-        return Track(pose, 1)
-    pose = _alike(pose, track.pose, shape)
-    if np.linalg.norm((pose - track.pose)[:3, 3]) > _JUMP[0] or rotation_angle(pose, track.pose) > _JUMP[1]:
-        return Track(pose, 1) if track.jumped else replace(track, jumped=True)
-    looks = min(track.looks + 1, _AVERAGED)
-    mean = turned_toward(track.pose, pose, 1 / looks)
-    mean[:3, 3] += (pose - track.pose)[:3, 3] / looks
-    return Track(mean, looks)
-
-
-def _alike(pose: Array, like: Array, shape: Shape) -> Array:
-    """Of the poses that look the same, the one nearest to `like`."""
-    relative = like[:3, :3].T @ pose[:3, :3]
-    angle = np.arctan2(relative[0, 1] - relative[1, 0], relative[0, 0] + relative[1, 1])
-    if not shape.round:
-        angle = np.round(angle * shape.order / (2 * np.pi)) * 2 * np.pi / shape.order
-    c, s = np.cos(angle), np.sin(angle)
-    turned: Array = pose @ np.array([[c, -s, 0, 0], [s, c, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1]])
-    return turned
 
 
 def _nearest(task: Task, belief: Belief, tool: Array) -> tuple[str, Array] | None:
@@ -143,46 +114,50 @@ def _nearest(task: Task, belief: Belief, tool: Array) -> tuple[str, Array] | Non
 def _gripped(
     task: Task, belief: Belief, observation: Observation, arm: int, tool: Array, meant: tuple[str, Array] | None
 ) -> Belief:
+    """The pads have just closed, or are still closing: what they hold, how large it is, and how it sits."""
     before = belief.grips[arm]
     meant = (before.role, before.meant) if before and before.meant is not None else meant
     if (found := meant or _nearest(task, belief, tool)) is None:
         return belief
     role, in_hand = found[0], found[1].copy()
-    shape, rows = task.shapes[role], _rows(arm)
-    described = shape.width_in(in_hand)
-    size = float(observation.widths[arm] / described) if described else 1.0
-    size = size if _SIZES[0] < size < _SIZES[1] else 1.0
+    size = _size_between(task.shapes[role], in_hand, observation.widths[arm])
     # If it was seen standing when the pads closed, its height in the hand is known whatever the camera says.
     stood = before.stood if before else meant is not None or belief.tracks[role].looks > 1
     up = tool[2, :3] * stood
-    in_hand[:3, 3] += up * (size - 1) * shape.depth_below((tool @ in_hand)[2, :3])
-    across = np.eye(3) - np.outer(up, up)
-    covariance = belief.covariance.copy()
-    covariance[rows], covariance[:, rows] = 0, 0
-    covariance[rows, rows] = across @ np.diag(_IN_HAND**2) @ across + np.outer(up, up) * NOISE**2
+    in_hand[:3, 3] += up * (size - 1) * task.shapes[role].depth_below((tool @ in_hand)[2, :3])
     place, looks = (before.place, before.closing) if before else (tool[:3, 3], _CLOSING)
     closing = (looks - 1) * int(np.linalg.norm(tool[:3, 3] - place) < _LIFTED)
     grip = Grip(role, in_hand, size, place, closing=closing, meant=found[1], stood=stood)
-    return _with(replace(belief, covariance=covariance), arm, grip)
+    return _with(replace(belief, covariance=_after_grasp(belief.covariance, arm, up)), arm, grip)
 
 
-def _followed(task: Task, belief: Belief, observation: Observation, arm: int, tool: Array) -> Belief:
-    if (grip := belief.grips[arm]) is None:
-        return belief
-    if not observation.holding[arm]:
-        if grip.unfelt + 1 < _UNFELT:
-            return _with(belief, arm, replace(grip, unfelt=grip.unfelt + 1))
-        return _with(belief, arm, None)
+def _size_between(shape: Shape, tcp_from_object: Array, width: float) -> float:
+    described = shape.width_in(tcp_from_object)
+    size = float(width / described) if described else 1.0
+    return size if _SIZES[0] < size < _SIZES[1] else 1.0
+
+
+def _after_grasp(covariance: Array, arm: int, up: Array) -> Array:
+    """The covariance with this arm's `h` in doubt afresh, except along `up`, in the tool's frame."""
+    covariance, rows, along = covariance.copy(), _rows(arm), np.outer(up, up)
+    across = np.eye(3) - along
+    covariance[rows], covariance[:, rows] = 0, 0
+    covariance[rows, rows] = across @ np.diag(_IN_HAND**2) @ across + along * NOISE**2
+    return covariance
+
+
+def _carried(task: Task, belief: Belief, seen: Array | None, arm: int, grip: Grip, tool: Array) -> Belief:
+    """One step of the Kalman filter, for a held object that is `seen` there or else hidden."""
     rows, covariance, in_hand, bias = _rows(arm), belief.covariance.copy(), grip.tcp_from_object, belief.bias
     covariance[:3, :3] += np.eye(3) * _BIAS_PER_METRE**2 * 0.1 * np.linalg.norm(tool[:3, 3] - grip.place)
     covariance[rows, rows] += np.eye(3) * _SLIP**2
-    if (seen := observation.poses.get(grip.role)) is not None:
+    if seen is not None:
         model = np.zeros((3, len(covariance)))
         model[:, :3], model[:, rows] = np.eye(3), tool[:3, :3]
         surprise = (seen - tool @ in_hand)[:3, 3] - bias
         gain = covariance @ model.T @ np.linalg.inv(model @ covariance @ model.T + np.eye(3) * NOISE**2)
         change, covariance = gain @ surprise, covariance - gain @ model @ covariance
-        in_hand = turned_toward(in_hand, _alike(invert(tool) @ seen, in_hand, task.shapes[grip.role]), 0.5)
+        in_hand = turned_toward(in_hand, alike(invert(tool) @ seen, in_hand, task.shapes[grip.role]), 0.5)
         in_hand[:3, 3] += change[rows]
         bias = bias + change[:3]
     # Should it be hidden when it is let go, it is where the hand last had it.

@@ -1,6 +1,6 @@
 """Whether a new policy is significantly worse than the old one, on the same scenes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import comb
 from typing import Any
 
@@ -47,33 +47,47 @@ def verdict(comparisons: list[Comparison]) -> str | None:
     return None
 
 
-class Regression:
+@dataclass(frozen=True)
+class _Setting:
+    name: str
+    task: Task
+    trials: Trials
+    scenes: int = 0
+
+
+def _settings(task: Task, scenes: int, seed: int, *, open_loop: bool) -> list[_Setting]:
     """Half the scenes are in the cell, run as the corrections were. The rest check what should not have changed."""
+    closed, opened = (Trials(seed, mode, purpose=Purpose.REGRESSION) for mode in (False, True))
+    settings = [_Setting(f"{task.cell.name}, open loop", task, opened)] if open_loop else []
+    settings.append(_Setting(f"{task.cell.name}, closed loop", task, closed))
+    if task.cell.gap:
+        settings.append(_Setting("the twin", task.changed(cell=task.cell.changed(name="twin", gap=None)), closed))
+    first, *others = settings
+    each = scenes // 2 // len(others) if others else 0
+    return [replace(first, scenes=scenes - each * len(others)), *(replace(s, scenes=each) for s in others if each)]
+
+
+class Regression:
+    """The old policy starts at once in the first setting, since the workers are idle while the new one trains."""
 
     def __init__(self, cluster: Cluster, task: Task, old: Policy, scenes: int, seed: int, *, open_loop: bool) -> None:
         self._cluster, self._old = cluster, old
-        twin = task.changed(cell=task.cell.changed(name="twin", gap=None))
-        closed, opened = (Trials(seed, mode, purpose=Purpose.REGRESSION) for mode in (False, True))
-        others = [(f"{task.cell.name}, closed loop", task, closed)] if open_loop else []
-        others += [("the twin", twin, closed)] if task.cell.gap else []
-        each = scenes // 2 // len(others) if others else 0
-        first = f"{task.cell.name}, {'open' if open_loop else 'closed'} loop", task, opened if open_loop else closed
-        self._settings = [(*first, scenes - each * len(others)), *((*other, each) for other in others if each)]
-        # The workers are idle while the new policy trains.
-        self._started: list[Any] = start(cluster, task, old, range(self._settings[0][3]), first[2])
+        self._settings = _settings(task, scenes, seed, open_loop=open_loop)
+        self._old_runs = {self._settings[0].name: self._start(old, self._settings[0])}
 
     def compare(self, new: Policy) -> list[Comparison]:
-        cluster, comparisons = self._cluster, list[Comparison]()
-        runs = [start(cluster, task, new, range(count), trials) for _, task, trials, count in self._settings]
-        for (name, task, trials, count), started in zip(self._settings, runs, strict=True):
-            after = outcomes_of(cluster, started, count)
-            # Where the new policy passes every scene, the old one cannot be better.
-            judged = not comparisons or any(outcome.failure for outcome in after)
-            old_run = start(cluster, task, self._old, range(count), trials) if judged and comparisons else self._started
-            before = outcomes_of(cluster, old_run, count) if judged else after
-            pairs = [(not a.failure, not b.failure) for a, b in zip(before, after, strict=True)]
-            successes = sum(passed for passed, _ in pairs) if judged else None
-            comparisons.append(
-                Comparison(name, trials, after, pairs.count((True, False)), pairs.count((False, True)), successes)
-            )
-        return comparisons
+        runs = [self._start(new, setting) for setting in self._settings]
+        return [self._compared(setting, run) for setting, run in zip(self._settings, runs, strict=True)]
+
+    def _start(self, policy: Policy, setting: _Setting) -> list[Any]:
+        return start(self._cluster, setting.task, policy, range(setting.scenes), setting.trials)
+
+    def _compared(self, setting: _Setting, run: list[Any]) -> Comparison:
+        after = outcomes_of(self._cluster, run, setting.scenes)
+        old_run = self._old_runs.get(setting.name)
+        if old_run is None and not any(outcome.failure for outcome in after):
+            return Comparison(setting.name, setting.trials, after, 0, 0, None)  # The old policy cannot be better.
+        before = outcomes_of(self._cluster, old_run or self._start(self._old, setting), setting.scenes)
+        passed = [(not old.failure, not new.failure) for old, new in zip(before, after, strict=True)]
+        lost, won = passed.count((True, False)), passed.count((False, True))
+        return Comparison(setting.name, setting.trials, after, lost, won, sum(old for old, _ in passed))
