@@ -11,6 +11,7 @@ DISTANCE = 0.05
 
 _WHEN = (0.15, 0.30)  # m that the tool still has to go
 _ROOM = 0.01  # m between the moved object and anything else
+_SUNK = 0.002  # m
 
 
 class Disturber:
@@ -33,11 +34,13 @@ class Disturber:
     def _move(self, role: str, pose: Array) -> bool:
         twin = self._twin
         others = [*twin.arms, *(body for other, body in twin.bodies.items() if other != role)]
+        # It may stand on an obstacle, but not in one.
+        rooms = dict.fromkeys(others, _ROOM) | dict.fromkeys(twin.obstacles, -_SUNK)
         for shift in self._shifts:
             twin.place({role: shift @ pose})
             if not any(
-                bullet.getClosestPoints(twin.bodies[role], other, _ROOM, physicsClientId=twin.client)
-                for other in others
+                bullet.getClosestPoints(twin.bodies[role], other, room, physicsClientId=twin.client)
+                for other, room in rooms.items()
             ):
                 return True
         twin.place({role: pose})
