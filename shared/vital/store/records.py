@@ -78,10 +78,18 @@ class Round(BaseModel):
     after: int
 
 
+class Mix(BaseModel):
+    """A cell's own dataset, and its share of the samples that are drawn."""
+
+    dataset: str
+    share: float
+
+
 class PolicyRecord(BaseModel):
     task: str
     model: str
     dataset: str
+    mix: Mix | None = None  # drawn beside that dataset
     origins: dict[str, int]
     seed: int
     skills: Skills
