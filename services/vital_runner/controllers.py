@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from vital.arm.timing import TICK
 from vital.control.blending import Blender, Corrector, Outlook
-from vital.control.retarget import TICKS_PER_FRAME, Hands, Retargeter
+from vital.control.retarget import Hands, Retargeter
 from vital.episodes.convert import pose_list
 from vital.episodes.messages import OperatorHands
 from vital.geometry.poses import to_pose
@@ -60,21 +60,13 @@ class HandsFeed:
     def __init__(self, cell: RemoteCell, publisher: Publisher) -> None:
         self._cell, self._publisher = cell, publisher
         self._waiting: deque[tuple[int, OperatorHands]] = deque()  # with the tick at which each begins
-        self._last: OperatorHands | None = None
 
     def add(self, seen: Observation, frame: OperatorHands) -> None:
         self._waiting.append((round(seen.time / TICK), frame))
 
     def clock(self) -> None:
         while self._waiting and self._waiting[0][0] < self._cell.tick:
-            self._publish(self._waiting.popleft()[1])
-        # While the arms wait or take a run-up, the episode must still say who drives.
-        if (last := self._last) and self._cell.time - last.time > (2 * TICKS_PER_FRAME + 0.5) * TICK:
-            self._publish(replace(last, marks=[False] * len(last.marks)))
-
-    def _publish(self, frame: OperatorHands) -> None:
-        self._last = replace(frame, time=self._cell.time - TICK)
-        self._publisher.publish(topics.HANDS, self._last)
+            self._publisher.publish(topics.HANDS, replace(self._waiting.popleft()[1], time=self._cell.time - TICK))
 
 
 class HandsController:

@@ -296,6 +296,27 @@ def test_a_controller_of_two_ticks_at_a_time_survives_a_pause(robot, trace, fore
     assert_smooth_to_rest(targets, TASK.cell)
 
 
+def test_the_arms_wait_for_a_controller_that_is_always_late(robot, trace):
+    path, late = swinging(HOME, 8), []
+    with robot.lease("Ada") as lease:
+        cell = RemoteCell(lease, TASK, SCENE)
+
+        def controller(seen):
+            late.append(cell.turned_down)
+            if len(late) == 5:
+                return None
+            rest = path[round(seen.time / TICK) :].copy()
+            if len(late) > 1:
+                rest[LEAD:, 0, 5] += 0.3 * (1 - np.cos(np.arange(len(rest) - LEAD) / 10))
+                eventually(lambda: lease.time > cell.time + 20 * TICK)
+            return command_of(rest, look_after=12)
+
+        assert rollout(cell, controller) is None
+    assert late == [False, False, True, True, False]
+    assert_smooth_to_rest(targets := trace.at_rest(), TASK.cell)
+    assert targets[-1, 0, 5] > HOME[0, 5] + 0.01  # The change of mind was carried out.
+
+
 def test_a_refusal_ends_a_rollout_with_the_supervisors_reason(robot):
     with robot.lease("Ada") as lease:
         cell = RemoteCell(lease, TASK, SCENE)

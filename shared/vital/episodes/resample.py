@@ -26,7 +26,7 @@ from vital.episodes.messages import (
 
 _PERIOD = 1 / 30
 _GRAIN = TICK / 2  # of the states and commands that a fast arm sends in this time, the last is kept
-_STALE_S = 0.5  # after which objects count as hidden, and the hands as gone
+_STALE_S = 0.5  # after which objects count as hidden
 _RESET_S = 0.5  # a clock that steps back by more belongs to another scene
 _SAME_S = 1e-6
 _SHUT = 0.001  # m; a gripper that is told less is closing
@@ -50,7 +50,7 @@ class _Track(Generic[M]):
 
 
 def resampled_moments(messages: Iterable[Message], unattended: Source) -> list[Moment]:
-    """`unattended` is who drives while no hands are published."""
+    """`unattended` is who drives until hands are published."""
     by_kind = _thinned(messages)
     states: _Track[RobotState] = _Track(by_kind[RobotState])
     if not states.messages:
@@ -68,7 +68,8 @@ def resampled_moments(messages: Iterable[Message], unattended: Source) -> list[M
             or AppliedCommand(state.joints, state.widths, [gripper.MIN_FORCE for _ in arms])
             for tick in range(max(1, round((after - time) / TICK)))
         ]
-        hand = hands.at(time, _STALE_S) or OperatorHands(state.tools, state.holding, [], unattended)
+        # No hands are published while the arms wait or take a run-up, and whoever drove still does.
+        hand = hands.at(time) or OperatorHands(state.tools, state.holding, [], unattended)
         # What reached the grippers counts, since a press is carried out a little later.
         closed = [width < _SHUT for width in told[0].widths] if commands.messages else hand.closed
         marks = [any(pressed.marks[arm] for pressed in hands.between(before, time)) for arm in arms]
