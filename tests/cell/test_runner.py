@@ -41,8 +41,7 @@ def shown(lab):
 
 @pytest.fixture(scope="module")
 def policy(lab, shown):
-    with cluster(1) as ray:
-        dataset, manifest = generate(lab.workspace, ray, *prepare(lab.workspace, TASK, shown, 60, 0), 1)
+    dataset, manifest = generate(lab.workspace, lambda: cluster(1), *prepare(lab.workspace, TASK, shown, 60, 0), 1)
     assert manifest.accepted / manifest.attempted >= 0.8
     return train(lab.workspace, dataset, "replay", 0)[0]
 
