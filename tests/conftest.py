@@ -1,8 +1,14 @@
 """One small trained workspace for the whole session. Copy it before changing it."""
 
+import os
 from types import SimpleNamespace
 
 import pytest
+
+# Keep the tests away from a stack that the developer has up, or has named in the environment.
+for name in [name for name in os.environ if name.startswith("VITAL_") and name != "VITAL_OUTSIDE_DATA"]:
+    del os.environ[name]
+os.environ["VITAL_PORT"] = "19980"  # below those of `new_stack`
 
 
 @pytest.fixture(scope="session")
