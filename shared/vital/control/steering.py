@@ -9,8 +9,7 @@ from vital.control.course import Course
 from vital.control.intent import Intent
 from vital.control.memory import Memory
 from vital.geometry.paths import METRES_PER_RADIAN
-from vital.geometry.poses import IDENTITY, Array, invert, rotation_angle
-from vital.world.conditions import Struck
+from vital.geometry.poses import IDENTITY, Array, rotation_angle
 from vital.world.state import LEAD, Observation
 from vital.world.task import Task
 
@@ -19,7 +18,6 @@ LOOK = 6  # ticks between looks
 _CLOSE_ENOUGH = 0.001  # m
 _TOO_FAR = 0.012  # m by which an event may be off, if the course can no longer bend
 _MOVED = 0.025  # m, after which the way past an object is screened again
-_HEIGHT_DOUBT, _BRAKING = 0.009, 4.0  # m, and m/s² at the end of a swing
 _LONGEST_WAIT = 60  # ticks for a gripper
 
 
@@ -55,22 +53,7 @@ def wanted_tool(task: Task, intent: Intent, belief: Belief, poses: dict[str, Arr
     target, grip = intent.target, belief.grips[intent.arm]
     size = belief.size(target, task.shapes[target], poses[target]) if target else 1.0
     held = (grip.tcp_from_object, grip.size) if grip else (intent.tcp_from_object, 1.0)
-    tool = intent.tool_for(task, poses[target] if target else IDENTITY, size, *held)
-    tool[2, 3] += _needless_depth(task, intent)
-    return tool
-
-
-def _needless_depth(task: Task, intent: Intent) -> float:
-    """A strike that knows its target's height need not follow through as far as a blind one, and so jolts it less."""
-    speeds = [
-        c.speed
-        for c in task.goal.conditions
-        if isinstance(c, Struck) and (c.subject, c.anchor) == (intent.role, intent.target)
-    ]
-    if not speeds or intent.event != "mark":
-        return 0.0
-    depth = (intent.anchor - intent.tool @ invert(intent.moving_from_tcp))[2, 3]
-    return float(max(0.0, depth - _HEIGHT_DOUBT - max(speeds) ** 2 / (2 * _BRAKING)))
+    return intent.tool_for(task, poses[target] if target else IDENTITY, size, *held)
 
 
 def _awaiting_gripper(course: Course, intent: Intent, observation: Observation) -> Course:

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from vital.arm import gripper
+from vital.control.attempts import Propose, Queries
 from vital.control.belief import Belief, glanced, updated
 from vital.control.course import Course
 from vital.control.grasps import repertoire_of
@@ -12,6 +13,7 @@ from vital.control.memory import Memory
 from vital.control.motion import command_for, event_rows
 from vital.control.sequencer import next_motion
 from vital.control.steering import LOOK, steered
+from vital.geometry.paths import EVENT, Paths
 from vital.policy.policy import Policy
 from vital.world.state import Command, Observation
 from vital.world.task import Task
@@ -19,6 +21,7 @@ from vital.world.task import Task
 SPARE_GRASPS = 2  # beyond one for each condition; then it gives up
 MOST_BREAKS = 6  # subtasks broken off in one run
 
+_PRESSED, _EASING = 0.006, 0.04  # m past a strike's anchor, and m/s back out of that
 _PATIENCE = 20  # looks
 _LAG = 0.15  # rad by which an arm may trail the end of its course
 _ASTRAY = 0.8  # rad from its course, at which an arm is not following it
@@ -34,7 +37,8 @@ class Executor:
         """The corrections that apply are those of `cell`, by default the task's own."""
         cell = cell or task.cell.identity
         self._task, self._open_loop = task, open_loop
-        self._propose = policy.proposer(cell, open_loop=open_loop)
+        propose = policy.proposer(cell, open_loop=open_loop)
+        self._propose = _easing_off(propose) if task.strikes else propose
         self._bias = policy.bias(cell)
         self._repertoire = repertoire_of(task.text, policy.record.skills)
 
@@ -82,3 +86,15 @@ class Executor:
         forces = [self._task.objects[g.role].object.grip_force if g else gripper.MIN_FORCE for g in belief.grips]
         widths = np.where(observation.holding, 0.0, observation.widths.clip(0, gripper.STROKE))
         return Command(observation.joints[None], widths[None], np.array(forces))
+
+
+def _easing_off(propose: Propose) -> Propose:
+    """A strike bends the tool in the grip. Lifted quickly, it springs back sideways and flicks a light target over."""
+
+    def eased(queries: Queries) -> Paths:
+        paths = propose(queries)
+        heights = paths.frames[:, EVENT:, 2, 3]
+        paths.speeds[:, EVENT + 1 :][(heights[:, :1] < -_PRESSED) & (heights[:, 1:] < _PRESSED)] = _EASING
+        return paths
+
+    return eased
