@@ -19,7 +19,8 @@ def describe(command: str, result: Result) -> str:
     if command == "record":
         return "\n".join([f"Recorded with seed {result['seed']}:", *(f"  {item}" for item in result["episodes"])])
     if command == "correct":
-        made = f"Corrected {len(result['episodes'])} of {len(result['failed_episodes'])} failures"
+        failed = len(result["failed_episodes"])
+        made = f"Corrected {len(result['episodes'])} of {failed} failure{'s' * (failed != 1)}"
         return "\n".join([made + (":" if result["episodes"] else "."), *(f"  {item}" for item in result["episodes"])])
     if command == "finetune":
         return _finetuning(result)
@@ -73,9 +74,10 @@ def _setting(result: Result) -> str:
 
 def _finetuning(result: Result) -> str:
     state = "now promoted" if result["promoted"] else "not promoted"
+    count = len(result["corrections"])
     lines = [
         f"Policy   {result['policy']}, {state}; {result['parent']} stays available",
-        f"Round    {len(result['rounds'])}, from {len(result['corrections'])} corrections in {result['cell']}",
+        f"Round    {len(result['rounds'])}, from {count} correction{'s' * (count > 1)} in {result['cell']}",
     ]
     for setting, row in result["regression"].items():
         before = "" if row["before"] is None else f"; {row['before']} before"

@@ -23,6 +23,7 @@ class Residual:
     subtask: int
     blind: Array | None  # going by the reported poses, with the object taken to sit in the hand as it was shown
     watched: Array | None  # going by where the held object is seen; None for a grasp
+    by_camera: bool = True  # whether the anchor comes from a reported pose, as against a fixed place in the cell
 
 
 class Offsets(Spec):
@@ -36,12 +37,12 @@ class Offsets(Spec):
 
 def offsets_from(residuals: list[Residual], heights: list[tuple[float, float]], subtasks: int) -> Offsets:
     """`heights` has, for resting objects, how much too high each was seen and how far its centre is above its base."""
-    errors, centres = np.array(heights).T
-    level = np.mean([r.blind for r in residuals if r.blind is not None], axis=0) * [1, 1, 0]
+    errors, centres = np.array(heights or [(0.0, 0.0)]).T
+    level = np.mean([r.blind for r in residuals if r.blind is not None and r.by_camera], axis=0) * [1, 1, 0]
     blind, watched = [], []
     for subtask in range(subtasks):
         mine = [r for r in residuals if r.subtask == subtask]
-        blind.append(_clear_part([r.blind - level for r in mine if r.blind is not None]))
+        blind.append(_clear_part([r.blind - level * r.by_camera for r in mine if r.blind is not None]))
         seen = [r.watched for r in mine if r.watched is not None]
         watched.append(_clear_part(seen) if seen else blind[-1])
     height = -np.average(errors, weights=1 / (NOISE**2 + (SIZE * centres) ** 2))

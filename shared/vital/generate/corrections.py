@@ -4,15 +4,15 @@ The nominal path meets its anchor, so it is augmented and validated like any oth
 make up for the cell's errors and would miss in the twin, is kept aside and is never mirrored.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from vital.control import targets
-from vital.control.grasps import Hold, Repertoire
+from vital.control.grasps import Hold, Repertoire, repertoire_of
 from vital.control.offsets import Offsets, Residual, offsets_from
-from vital.control.skills import Use
+from vital.control.skills import Move, Use
 from vital.episodes.episode import Episode
 from vital.episodes.segments import REACH, Segment, tool_paths
 from vital.errors import VitalError
@@ -21,7 +21,7 @@ from vital.generate.lessons import Lessons
 from vital.generate.traces import Trace, trace_of
 from vital.geometry.paths import EVENT
 from vital.geometry.poses import UP, Array, apply, frame_along, invert, rotation_angle, transform
-from vital.world.conditions import At, On, Struck
+from vital.world.conditions import At, Condition, On, Struck
 from vital.world.task import Task
 
 _SAME_GRASP = (0.06, np.radians(30))  # from the nearest that the policy knows
@@ -34,16 +34,25 @@ class _Taught:
     trace: Trace | None
 
 
-def learn_from_cell(task: Task, known: Lessons, episodes: Iterable[tuple[str, Episode]]) -> tuple[Lessons, Offsets]:
+@dataclass(frozen=True)
+class Evidence:
+    """What one episode shows."""
+
+    taught: list[_Taught]
+    heights: list[tuple[float, float]]  # as `offsets_from` takes them
+
+
+def evidence_in(episode: Episode, task: Task, known: Lessons) -> Evidence:
+    """Raises `VitalError` if the episode does not show the task being done with the known skills."""
+    reading = _Reading(repertoire_of(task.text, known.skills), known, episode)
+    taught = [lesson for routine in routines_in(episode, task) for lesson in reading.routine(routine)]
+    return Evidence(taught, reading.height_errors())
+
+
+def learn_from_cell(known: Lessons, evidence: list[Evidence]) -> tuple[Lessons, Offsets]:
     """The known skills with these episodes' paths, where they show any, and the cell's offsets."""
-    repertoire, taught, heights = Repertoire(task, known.skills), [], []
-    for name, episode in episodes:
-        try:
-            reading = _Reading(repertoire, known, episode)
-            taught += [lesson for routine in routines_in(episode, task) for lesson in reading.routine(routine)]
-        except VitalError as error:
-            raise VitalError(f"{name}: cannot learn from this episode: {error}") from None
-        heights += reading.height_errors()
+    taught = [lesson for shown in evidence for lesson in shown.taught]
+    heights = [height for shown in evidence for height in shown.heights]
     traces = [
         [lesson.trace for lesson in taught if lesson.trace and lesson.residual.subtask == subtask] or shown
         for subtask, shown in enumerate(known.traces)
@@ -75,7 +84,7 @@ class _Reading:
         yield lesson
         for part in parts[1:]:
             if part.reaches and (uses := self._repertoire.uses(hold.routine, part.reaches)):
-                yield self._move(part, hold, uses)
+                yield self._move(part, part.reaches, hold, uses)
 
     def _as_reported(self, frame: int) -> dict[str, Array]:
         """The poses as an open loop has them: filtered here, but with the camera's bias."""
@@ -83,55 +92,59 @@ class _Reading:
         return belief.poses(self._task, self._frames[frame].observation.joints)
 
     def _grasp(self, part: Segment) -> tuple[Hold, _Taught]:
-        tools = self._tools[part.arm]
-        # The fingers may push the object as they come, so its pose is read before they are near.
-        far = np.flatnonzero(np.linalg.norm((tools[: part.at] - tools[part.at])[:, :3, 3], axis=1) > REACH)
-        pose = self._as_reported(int(far[-1]) if len(far) else 0).get(part.role)
-        found = (
-            None
-            if pose is None
-            else self._repertoire.recognise(part.role, invert(tools[part.at]) @ pose, 0.0, as_shown=True)
-        )
-        if pose is None or found is None:
-            raise VitalError(f"the policy knows no grasp of {part.role}, or the camera never saw it")
-        nominal = pose @ invert(found.tcp_from_object)
-        shift = (tools[part.at] - nominal)[:3, 3]
-        if np.linalg.norm(shift) > _SAME_GRASP[0] or rotation_angle(tools[part.at], nominal) > _SAME_GRASP[1]:
+        tool, pose = self._tools[part.arm, part.at], self._before_grasp(part)
+        if (hold := self._repertoire.recognise(part.role, invert(tool) @ pose, 0.0, as_shown=True)) is None:
+            raise VitalError(f"the policy knows no grasp of {part.role}")
+        nominal = pose @ invert(hold.tcp_from_object)
+        shift = (tool - nominal)[:3, 3]
+        if np.linalg.norm(shift) > _SAME_GRASP[0] or rotation_angle(tool, nominal) > _SAME_GRASP[1]:
             raise VitalError(
                 f"{part.role} is grasped at {self._times[part.at]:.1f} s in a way that the policy was never shown; "
                 "teach a new grasp with `vital record`"
             )
-        grasp_from_tcp = invert(found.tcp_from_object @ found.object_from_grasp)
-        subtask = found.routine.subtask
-        return found, _Taught(Residual(subtask, shift, None), self._trace(part, subtask, invert(grasp_from_tcp)))
+        subtask, grasp_from_tcp = hold.routine.subtask, invert(hold.tcp_from_object @ hold.object_from_grasp)
+        return hold, _Taught(Residual(subtask, shift, None), self._trace(part, subtask, invert(grasp_from_tcp)))
 
-    def _move(self, part: Segment, hold: Hold, uses: list[Use]) -> _Taught:
-        task, tool, goal = self._task, self._tools[part.arm, part.at], part.reaches
-        assert goal is not None
-        frames = {use: targets.moving_frame(task, hold, goal, use.moves[-1]) for use in uses}
-        use = max(uses, key=lambda use: (tool @ hold.tcp_from_object @ frames[use])[2, 2])
-        move, object_from_moving = use.moves[-1], frames[use]
+    def _before_grasp(self, part: Segment) -> Array:
+        """The fingers may push the object as they come, so its pose is read before they are near."""
+        places = self._tools[part.arm, :, :3, 3]
+        far = np.flatnonzero(np.linalg.norm(places[: part.at] - places[part.at], axis=1) > REACH)
+        if (pose := self._as_reported(int(far[-1]) if len(far) else 0).get(part.role)) is None:
+            raise VitalError(f"the camera had not seen {part.role} when it was grasped")
+        return pose
+
+    def _move(self, part: Segment, goal: Condition, hold: Hold, uses: list[Use]) -> _Taught:
+        held = self._tools[part.arm, part.at] @ hold.tcp_from_object
+        frames = {use: targets.moving_frame(self._task, hold, goal, use.moves[-1]) for use in uses}
+        use = max(uses, key=lambda use: (held @ frames[use])[2, 2])
+        move, trace = use.moves[-1], None
         # A policy's marks are not recorded, so a path by way of one teaches only where it ends.
-        trace = (
-            self._trace(part, move.subtask, hold.tcp_from_object @ object_from_moving) if len(use.moves) == 1 else None
-        )
-        belief = self._beliefs[min(part.secure, part.at - 1)]
-        grip = belief.grips[part.arm]
-        if not grip or not (isinstance(goal, At | Struck) or (isinstance(goal, On) and (goal.within or goal.nested))):
-            return _Taught(Residual(move.subtask, None, None), trace)  # Any free spot will do, so none was missed.
-        point, above = object_from_moving[:3, 3], self._event_of(move.subtask)[2] * UP
-        before = min(part.secure, part.at - 1)
+        if len(use.moves) == 1:
+            trace = self._trace(part, move.subtask, hold.tcp_from_object @ frames[use])
+        return _Taught(self._miss(part, goal, hold, move, frames[use]), trace)
+
+    def _miss(self, part: Segment, goal: Condition, hold: Hold, move: Move, object_from_moving: Array) -> Residual:
+        """How far from the goal's spot the held object was brought, as each loop would reckon it."""
+        task, tool, before = self._task, self._tools[part.arm, part.at], min(part.secure, part.at - 1)
+        belief = self._beliefs[before]
         reported, believed = self._as_reported(before), belief.poses(task, self._frames[before].observation.joints)
-        spots = [
+        grip, seen = belief.grips[part.arm], goal.anchor is None or goal.anchor in reported
+        if not (grip and seen and _has_one_spot(goal)):
+            return Residual(move.subtask, None, None)
+        blind_spot, watched_spot = (
             targets.anchors(task, poses, goal, move, object_from_moving, crowded=False)[0][0, :3, 3]
             for poses in (reported, believed)
-        ]
-        if goal.anchor:
-            shape, pose = task.shapes[goal.anchor], believed[goal.anchor]
-            spots[1] = spots[1] + UP * (belief.size(goal.anchor, shape, pose) - 1) * (spots[1][2] - shape.base(pose)[2])
-        blind = apply(tool @ hold.tcp_from_object, point) - spots[0] - above
-        watched = apply(tool @ grip.tcp_from_object, grip.size * point) - spots[1] - above
-        return _Taught(Residual(move.subtask, blind, watched), trace)
+        )
+        point, above = object_from_moving[:3, 3], self._event_of(move.subtask)[2] * UP
+        blind = apply(tool @ hold.tcp_from_object, point) - blind_spot - above
+        if goal.anchor is None:
+            # The camera's bias is in the held object's pose, and there is no target's pose for it to cancel against.
+            return Residual(move.subtask, blind, None, by_camera=False)
+        shape, pose = task.shapes[goal.anchor], believed[goal.anchor]
+        grown = (belief.size(goal.anchor, shape, pose) - 1) * (watched_spot[2] - shape.base(pose)[2])
+        watched_spot = watched_spot + UP * grown
+        watched = apply(tool @ grip.tcp_from_object, grip.size * point) - watched_spot - above
+        return Residual(move.subtask, blind, watched)
 
     def _event_of(self, subtask: int) -> Array:
         """Where the nominal path has its event, in the anchor's frame."""
@@ -166,3 +179,8 @@ class _Reading:
         away = np.abs(joints[:, None] - self._task.cell.postures[part.arm]).max(axis=2).min(axis=1)
         waiting = np.flatnonzero((away < _WAITING) & (part.event == "grasp"))
         return part.begin + int(waiting[-1]) if len(waiting) else part.begin
+
+
+def _has_one_spot(goal: Condition) -> bool:
+    """Where any free spot will do, none can be missed."""
+    return isinstance(goal, At | Struck) or (isinstance(goal, On) and bool(goal.within or goal.nested))

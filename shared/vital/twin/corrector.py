@@ -15,7 +15,7 @@ from vital.control.intent import Intent
 from vital.control.memory import Memory
 from vital.control.resting import settled
 from vital.control.retarget import FRAME, Hands
-from vital.geometry.poses import UP, Array, apply, capped, invert, transform
+from vital.geometry.poses import IDENTITY, UP, Array, apply, capped, invert, transform
 from vital.twin.full import Twin
 from vital.twin.operator import ScriptedOperator
 from vital.twin.script import Script
@@ -88,18 +88,19 @@ class ScriptedCorrector:
         """The nudges (arms, 3) that would bring the gripper to where it should be at the coming event."""
         wanted, memory = self._decided[-1][0].copy(), self._shown()
         intent, course = memory.intent, memory.course
-        if not (intent and course and course.event >= 0 and intent.target):
+        if not (intent and course and course.event >= 0):
             return wanted
         if intent is not self._intent:
             self._intent, self._misjudged = intent, self._rng.normal(0, _MISJUDGED, 3)
         truth, arm = self._twin.truth(), intent.arm
         tool, heading = self._task.cell.tcp(arm, np.array([truth.joints[arm], course.joints[course.event, arm]]))
         if np.linalg.norm((tool - heading)[:3, 3]) < _NOTICED and truth.holding[arm] == (intent.event != "grasp"):
-            wanted[arm] = self._miss(intent, intent.target, truth.poses, tool, heading) + self._misjudged
+            wanted[arm] = self._miss(intent, truth.poses, tool, heading) + self._misjudged
         return wanted
 
-    def _miss(self, intent: Intent, target: str, poses: dict[str, Array], tool: Array, heading: Array) -> Array:
+    def _miss(self, intent: Intent, poses: dict[str, Array], tool: Array, heading: Array) -> Array:
         """A person goes by the objects, not by what the policy has learned to add."""
+        target = intent.target
         strikes = (intent.role, target) in self._task.strikes
         heights = {"grasp": 0.0, "release": self._script.drop, "mark": -self._script.follow_through * strikes}
         plain = replace(intent, tool=transform(UP * heights[intent.event]) @ intent.anchor @ intent.moving_from_tcp)
@@ -107,7 +108,8 @@ class ScriptedCorrector:
             self._task, {role: pose for role, pose in poses.items() if role == target or role != intent.role}
         )
         in_hand = invert(tool) @ poses[intent.role]
-        right = plain.tool_for(self._task, resting[target], self._size(target), in_hand, self._size(intent.role))
+        pose, size = (resting[target], self._size(target)) if target else (IDENTITY, 1.0)
+        right = plain.tool_for(self._task, pose, size, in_hand, self._size(intent.role))
         # A nudge turns nothing, so it is the point that matters which is brought to its place.
         point = np.zeros(3) if intent.event == "grasp" else apply(in_hand, intent.point)
         miss: Array = apply(right, point) - apply(heading, point)

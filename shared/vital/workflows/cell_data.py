@@ -5,7 +5,7 @@ from collections import Counter
 from vital.episodes import log
 from vital.episodes.episode import Header
 from vital.errors import VitalError, tally
-from vital.generate.corrections import learn_from_cell
+from vital.generate.corrections import Evidence, evidence_in, learn_from_cell
 from vital.generate.dataset import Dataset
 from vital.generate.lessons import Lessons
 from vital.store.records import Job
@@ -33,13 +33,24 @@ def in_its_cell(workspace: Workspace, task: Task, episode: str) -> Task:
 def prepare(
     workspace: Workspace, task: Task, known: Lessons, items: list[str], episodes: int, seed: int
 ) -> tuple[Job, Lessons]:
-    paths = [workspace.path("episodes", item) for item in sorted(items)]
-    lessons, offsets = learn_from_cell(task, known, shown_in(task, paths))
+    """The job's `demonstrations` are those of the episodes that can be learned from."""
+    paths = {item: workspace.path("episodes", item) for item in sorted(items)}
+    evidence, refusals = dict[str, Evidence](), list[str]()
+    for (name, episode), item in zip(shown_in(task, list(paths.values())), paths, strict=True):
+        try:
+            evidence[item] = evidence_in(episode, task, known)
+        except VitalError as error:
+            refusals.append(f"{name}: cannot learn from this episode: {error}")
+    if not evidence:
+        raise VitalError(refusals[0])
+    for refusal in refusals:
+        say(f"Leaving out {refusal}.")
+    lessons, offsets = learn_from_cell(known, list(evidence.values()))
     recipe = Job(
         task=task.name,
         task_text=task.text,
-        demonstrations=sorted(items),
-        origins=Counter(log.read_header(path).origin for path in paths),
+        demonstrations=list(evidence),
+        origins=Counter(log.read_header(paths[item]).origin for item in evidence),
         skills=lessons.skills,
         episodes=episodes,
         seed=seed,

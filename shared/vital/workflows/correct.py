@@ -79,7 +79,7 @@ def correct(
             if sum(correction.header.failure is None for _, correction in found) == count:
                 break
     if not found:
-        say(f"{item} did not fail in {searched} scenes, so there is nothing to correct.")
+        say(f"{item} did not fail in {searched} scene{'s' * (searched > 1)}, so there is nothing to correct.")
     elif len(found) < count:
         say(f"{item} failed in only {len(found)} of {searched} scenes.")
     failed = [failure.id for failure, _ in found]

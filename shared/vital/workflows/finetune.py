@@ -12,7 +12,7 @@ from vital.episodes.episode import Header
 from vital.errors import VitalError, tally
 from vital.generate.lessons import Lessons
 from vital.policy.policy import Policy
-from vital.store.records import Round
+from vital.store.records import Mix, Round, edition
 from vital.store.workspace import Workspace
 from vital.workflows import cell_data, stored
 from vital.workflows.generate import generate
@@ -30,37 +30,32 @@ _CORRECTIONS_SHARE = 0.5
 
 def finetune(site: Site, task: Task, cell: str | None, trials: int | None, seed: int) -> dict[str, Any]:
     workspace, seconds = site.workspace, dict[str, float]()
+    found = _corrections(workspace, task.name)
     old_id = site.chosen("policy", lambda: stored.choose_policy(workspace, task, None))
     old = Policy.read(workspace.path("policies", old_id))
-    found = _corrections(workspace, task.name)
     items = site.chosen("corrections", lambda: cell_data.of_one_cell(found, "corrections", cell))
     task = cell_data.in_its_cell(workspace, task, items[-1])
-    learned = {item for done in old.record.rounds for item in done.episodes}
-    if not (new := [item for item in items if item not in learned]):
-        raise VitalError(
-            f"{old_id} has learned from every correction made in {task.cell.identity}; make more with `vital correct`"
-        )
+    _new_to(old_id, old, task, items)
     cell_data.twin_dataset(workspace, old.record.dataset).manifest()
-    actions, open_loop = most_actions(task), log.read_header(workspace.path("episodes", items[-1])).open_loop
-    known = Lessons(old.record.skills, old.traces)
+    actions, known = most_actions(task), Lessons(old.record.skills, old.traces)
     recipe, lessons = cell_data.prepare(workspace, task, known, items, max(100, _EPISODES // actions), seed)
+    items = [item for item in items if item in recipe.demonstrations]
+    new = _new_to(old_id, old, task, items)
+    open_loop = log.read_header(workspace.path("episodes", items[-1])).open_loop
     with site.cluster() as ray:
         with timed(seconds, "generate"):
             corrected, _ = generate(workspace, lambda: nullcontext(ray), recipe, lessons, max(3, _AUDITED // actions))
         scenes = trials or max(12, _REGRESSION_SCENES // actions)
         regression = Regression(ray, task, old, scenes, seed, open_loop=open_loop)
         with timed(seconds, "train"):
-            from vital.workflows.train import Mix, fitted, store
+            from vital.workflows.train import fitted, store
 
-            policy = fitted(
-                workspace, old.record.dataset, old.record.model, seed, None, Mix(corrected, _CORRECTIONS_SHARE), old
-            )
+            mix = Mix(dataset=corrected, share=_CORRECTIONS_SHARE)
+            policy = fitted(workspace, old.record.dataset, old.record.model, seed, None, mix, old)
         with timed(seconds, "evaluate"):
             comparisons = regression.compare(policy)
     rounds = [*old.record.rounds, _round(workspace, task, new, comparisons[0], open_loop=open_loop)]
-    policy = replace(
-        policy, record=policy.record.model_copy(update={"task": task.name, "parent": old_id, "rounds": rounds})
-    )
+    policy = _adopted(policy, task, old_id, rounds)
     item, refusal = store(workspace, policy), verdict(comparisons)
     report = write_report(workspace, task, item, policy, comparisons[0].outcomes, comparisons[0].trials, seconds)
     refusal = refusal or _promote(workspace, task, item, old_id)
@@ -91,6 +86,23 @@ def _corrections(workspace: Workspace, task: str) -> dict[str, Header]:
     causes = Counter(header.failure or "" for header in made.values())
     why = f"every correction of {task} failed ({tally(causes)})" if made else f"there is no correction of {task}"
     raise VitalError(f"{why}, so there is nothing to fine-tune on; make some with `vital correct`")
+
+
+def _new_to(item: str, policy: Policy, task: Task, corrections: list[str]) -> list[str]:
+    learned = {episode for done in policy.record.rounds for episode in done.episodes}
+    if new := [episode for episode in corrections if episode not in learned]:
+        return new
+    raise VitalError(
+        f"{item} has learned from every usable correction made in {task.cell.identity}; make more with `vital correct`"
+    )
+
+
+def _adopted(policy: Policy, task: Task, parent: str, rounds: list[Round]) -> Policy:
+    """A policy that the task only borrowed becomes its own."""
+    record = policy.record.model_copy(update={"task": task.name, "parent": parent, "rounds": rounds})
+    if policy.record.task != task.name:
+        record.generation = record.generation.model_copy(update={"task_edition": edition(task)})
+    return replace(policy, record=record)
 
 
 def _round(workspace: Workspace, task: Task, new: list[str], comparison: Comparison, *, open_loop: bool) -> Round:

@@ -65,7 +65,7 @@ def details(site: Site, item: str) -> dict[str, Any]:
         record = Policy.read(path).record
         training = record.training.model_dump(exclude={"train_loss", "validation_loss"})
         shown |= {"subtasks": record.skills.subtasks, "epochs": len(record.training.train_loss)} | training
-        return shown | record.model_dump(include={"cells", "rounds"})
+        return shown | record.model_dump(include={"mix", "cells", "rounds"})
     return shown
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 from vital.control.attempts import Propose, Queries
+from vital.control.offsets import Offsets
 from vital.control.skills import Skills
 from vital.errors import VitalError
 from vital.generate.dataset import Dataset
@@ -15,10 +16,10 @@ from vital.geometry.poses import Array
 from vital.policy.models import Model, build, restored
 from vital.policy.policy import CELLS, WEIGHTS, Policy
 from vital.policy.samples import SPLITS, samples_of, split_episodes
-from vital.policy.training import Batch, Source, best_device, fit
+from vital.policy.training import Batch, Fit, Source, best_device, fit
 from vital.store.catalog import Catalog
 from vital.store.files import checksum, write_atomically
-from vital.store.records import PolicyRecord, Training
+from vital.store.records import Mix, PolicyRecord, Training
 from vital.store.workspace import Workspace, make_id
 from vital.workflows.progress import bar, say
 from vital.world.task import task_from_text
@@ -26,14 +27,6 @@ from vital.world.task import task_from_text
 MIN_EPISODES = 10
 
 _TUNING = (8, 0.1)  # epochs, and the share of the learning rate, when starting from a trained policy
-
-
-@dataclass(frozen=True)
-class Mix:
-    """A cell's own dataset, and its share of the samples that are drawn."""
-
-    dataset: str
-    share: float
 
 
 @dataclass(frozen=True)
@@ -78,68 +71,80 @@ def fitted(
     """Trained on the twin's dataset `item` and any `mix`, afresh or from the weights of `start`."""
     dataset = Dataset(workspace.path("datasets", item))
     job, lessons = dataset.job()
-    torch.manual_seed(seed)
-    model = (
-        None
-        if name == "replay"
-        else restored(name, start.weights())
-        if start
-        else build(name, len(job.skills.subtasks))
-    )
+    model = _model(name, len(job.skills.subtasks), seed, start)
     twin = _read_samples(dataset, seed, model)
-    drawn, cell, cells = [(twin, 1.0)], "", dict(start.record.cells) if start else {}
+    drawn, cells, cell = [(twin, 1.0)], dict(start.record.cells) if start else {}, None
     if mix:
         own = Dataset(workspace.path("datasets", mix.dataset))
-        own_job, _ = own.job()
-        assert own_job.cell
-        assert own_job.offsets
         drawn = [(twin, 1 - mix.share), (_read_samples(own, seed, model), mix.share)]
-        cell, cells[own_job.cell] = own_job.cell, own_job.offsets
-    arrays = traces_to_arrays(lessons.traces) | {
-        k: v for k, v in (start.arrays if start else {}).items() if k.startswith(CELLS)
-    }
-    training = Training(
-        train_loss=[], validation_loss=[], best_epoch=0, test_error_mm=0, split={}, device=best_device().type
-    )
+        cell, offsets = _cell_of(own)
+        cells[cell] = offsets
+    other_cells = {key: array for key, array in start.arrays.items() if key.startswith(CELLS)} if start else {}
+    arrays, result = traces_to_arrays(lessons.traces) | other_cells, None
     if model:
-        sources = [
-            Source(s.train, s.validation, share, s is not twin)
-            for s, share in drawn
-            if share and s.train and s.validation
-        ]
-        recipe = replace(model.recipe, epochs=epochs or model.recipe.epochs)
-        if start:
-            recipe = replace(recipe, epochs=epochs or _TUNING[0], learning_rate=_TUNING[1] * recipe.learning_rate)
-        else:
-            # The first source sets the means, so that the other's differences are left to the cell's term.
-            for source in reversed(sources):
-                model.standardise(*source.train)
-        with bar("train", recipe.epochs, "epoch") as advance:
-            result = fit(model, sources, recipe, advance)
-        training.train_loss, training.validation_loss, training.best_epoch = (
-            result.train_loss,
-            result.validation_loss,
-            result.best_epoch,
-        )
+        result = _fit(model, drawn, epochs, afresh=start is None)
         arrays |= {WEIGHTS + key: tensor.numpy() for key, tensor in model.state_dict().items()}
-        arrays |= {CELLS + cell: result.cell_term.numpy()} if mix else {}
+        arrays |= {CELLS + cell: result.cell_term.numpy()} if cell else {}
+    trained = {subtask for samples, share in drawn if share for subtask in samples.trained}
     record = PolicyRecord(
         task=job.task,
         model=name,
         dataset=item,
+        mix=mix,
         origins=job.origins,
         seed=seed,
-        skills=start.record.skills
-        if start
-        else _validated(job.skills, {i for s, share in drawn if share for i in s.trained}),
-        training=training,
+        skills=start.record.skills if start else _validated(job.skills, trained),
+        training=_training(result, twin),
         generation=dataset.manifest(),
         cells=cells,
     )
     policy = Policy(record, arrays)
     record.training.test_error_mm = _event_error_mm(policy.proposer(), twin)
-    record.training.split = dict(zip(SPLITS, np.bincount(twin.split).tolist(), strict=True))
     return policy
+
+
+def _model(name: str, subtasks: int, seed: int, start: Policy | None) -> Model | None:
+    torch.manual_seed(seed)
+    if name == "replay":
+        return None
+    return restored(name, start.weights()) if start else build(name, subtasks)
+
+
+def _cell_of(dataset: Dataset) -> tuple[str, Offsets]:
+    job, _ = dataset.job()
+    if not (job.cell and job.offsets):
+        raise VitalError(f"{dataset.folder}: this dataset is not made from a cell's own episodes")
+    return job.cell, job.offsets
+
+
+def _fit(model: Model, drawn: list[tuple[_Samples, float]], epochs: int | None, *, afresh: bool) -> Fit:
+    """`drawn` has the twin's samples and then any of a cell, each with its share."""
+    sources = [
+        Source(samples.train, samples.validation, share, of_cell=index > 0)
+        for index, (samples, share) in enumerate(drawn)
+        if share and samples.train and samples.validation
+    ]
+    recipe = model.recipe
+    if afresh:
+        # The first source sets the means, so that the other's differences are left to the cell's term.
+        for source in reversed(sources):
+            model.standardise(*source.train)
+    else:
+        recipe = replace(recipe, epochs=_TUNING[0], learning_rate=_TUNING[1] * recipe.learning_rate)
+    recipe = replace(recipe, epochs=epochs or recipe.epochs)
+    with bar("train", recipe.epochs, "epoch") as advance:
+        return fit(model, sources, recipe, advance)
+
+
+def _training(result: Fit | None, samples: _Samples) -> Training:
+    return Training(
+        train_loss=result.train_loss if result else [],
+        validation_loss=result.validation_loss if result else [],
+        best_epoch=result.best_epoch if result else 0,
+        test_error_mm=0,
+        split=dict(zip(SPLITS, np.bincount(samples.split).tolist(), strict=True)),
+        device=best_device().type,
+    )
 
 
 def _read_samples(dataset: Dataset, seed: int, model: Model | None) -> _Samples:
