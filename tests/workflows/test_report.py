@@ -12,6 +12,7 @@ from playwright.sync_api import expect, sync_playwright
 from scipy.spatial.transform import Rotation
 from scipy.stats import binomtest
 
+from vital.store.records import Round
 from vital.workflows.report.data import Animation, Body, Generation, PathPair, RunReport, Training, Trial
 from vital.workflows.report.interval import wilson_interval
 from vital.workflows.report.page import render
@@ -114,6 +115,42 @@ def test_figures_appear_in_their_sections():
         assert phrase in text(section(page, name))
 
 
+ROUNDS = [
+    Round(
+        cell="gap-1@e6be5a",
+        open_loop=True,
+        episodes=list("abcde"),
+        interventions=7,
+        human_share=0.62,
+        trials=20,
+        before=9,
+        after=18,
+    ),
+    Round(
+        cell="gap-1@e6be5a",
+        open_loop=False,
+        episodes=["f"],
+        interventions=1,
+        human_share=0.3,
+        trials=8,
+        before=7,
+        after=8,
+    ),
+]
+
+
+def test_rounds_show_success_and_interventions():
+    assert 'id="rounds"' not in render(example())
+    page = render(example(cell="gap-1@e6be5a", rounds=ROUNDS))
+    assert "from a gap cell, which is a simulation, not from a real robot" in page
+    assert text(section(page, "rounds")).endswith(
+        "Round 1 gap-1@e6be5a, open loop new corrections 5 interventions 7 time assisted 62.0% "
+        "success before 9 of 20 45.0% success after 18 of 20 90.0% "
+        "Round 2 gap-1@e6be5a, closed loop new corrections 1 interventions 1 time assisted 30.0% "
+        "success before 7 of 8 87.5% success after 8 of 8 100.0%"
+    )
+
+
 def test_a_rare_rejection_is_not_rounded_away():
     words = text(section(render(example(generation=Generation(80_000, 79_999, {"margin": 1}, 0, 0))), "generation"))
     assert ">99.9% yield" in words
@@ -202,13 +239,14 @@ def hostile_report():
         paths=[replace(base.paths[0], name=HOSTILE)],
         animation=Animation(0.1, [replace(base.animation.bodies[0], name=HOSTILE)], HOSTILE),
         seconds={HOSTILE: 1},
+        rounds=[done.model_copy(update={"cell": HOSTILE}) for done in ROUNDS],
     )
 
 
 def test_hostile_names_stay_text():
     page = render(hostile_report())
     assert "<img" not in page
-    for name in ("failures", "rollout", "map", "generation", "paths", "time"):
+    for name in ("failures", "rounds", "rollout", "map", "generation", "paths", "time"):
         assert HOSTILE in text(section(page, name))
 
 
