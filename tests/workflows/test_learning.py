@@ -13,12 +13,13 @@ import trimesh
 from making import task_named
 from vital.control.attempts import Queries
 from vital.control.memory import Memory
+from vital.generate.augment import Augmenter
 from vital.generate.cluster import cluster
 from vital.generate.dataset import Dataset
 from vital.geometry.paths import EVENT
 from vital.geometry.poses import transform, turn_exp
 from vital.policy.executor import Executor
-from vital.policy.models import build
+from vital.policy.models import build, restored
 from vital.policy.policy import Policy
 from vital.policy.run import Run
 from vital.policy.samples import samples_of, split_episodes
@@ -139,11 +140,22 @@ def test_a_scene_with_no_plan_is_a_failure_and_moves_nothing(stacker):
         assert twin.observe().joints == pytest.approx(scene.joints, abs=1e-3)
 
 
-def test_the_spline_model_learns_how_the_path_depends_on_the_start(stacker):
-    training = stacker.record.training
+def test_the_spline_model_learns_how_the_path_depends_on_the_start(lab, stacker):
+    """Most of the loss is augmentation's noise, which nothing predicts, so the judge is the mean of many draws."""
+    training, task = stacker.record.training, task_named("stacking")
     assert training.split == {"train": 140, "validation": 30, "test": 30}
-    assert training.validation_loss[training.best_epoch] < 0.5 * training.validation_loss[0]
     assert training.test_error_mm < 1
+    episodes = [
+        e for chunk in Dataset(lab.workspace.path("datasets", stacker.record.dataset)).chunks(task) for e in chunk
+    ]
+    unseen = [episode for episode, side in zip(episodes, split_episodes(200, 0), strict=True) if side == 2]
+    queries, model = samples_of(task.cell, unseen)[0], restored("spline", stacker.weights())
+    augmenter = Augmenter(stacker.traces, np.random.default_rng(0))
+    expected = torch.tensor(np.mean([model.targets(queries, augmenter(queries)) for _ in range(60)], axis=0)).float()
+    inputs = torch.tensor(model.inputs(queries)).float()
+    learned = model.loss(inputs, expected).item()
+    model.output_scale.zero_()  # What is left is each subtask's mean, whatever the start.
+    assert learned < 0.4 * model.loss(inputs, expected).item()
 
 
 def test_replay_is_a_working_policy_with_no_weights(lab, stacker):
