@@ -29,6 +29,7 @@ x-environment: &environment
 
 x-service: &service
   <<: [*container, *image]
+  dns_search: [.] # or the name of a stopped service could lead to a machine of the lab, and the secret with it
   environment: *environment
   volumes: ["secret:/secret:ro"]
   depends_on:

@@ -1,7 +1,7 @@
 # Train on an NVIDIA GPU: docker compose -f docker-compose.yml -f deploy/gpu.yml up
 services:
   trainer:
-    image: ${VITAL_IMAGE:-vital-robotics}:cuda
+    image: ${VITAL_IMAGE:-vital-robotics}-cuda
     build:
       context: .
       dockerfile: deploy/Dockerfile

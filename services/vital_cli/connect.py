@@ -21,6 +21,8 @@ _MOST_SECRET_CHARACTERS = 1024
 
 def connect(address: str | None) -> dict[str, object]:
     stack = _at(address) if address else _of_compose()
+    if stack.host != "localhost" and not stack.host.startswith("127."):
+        print(f"vital: calls to {stack.host} are not encrypted; docs/stack.md shows a tunnel", file=sys.stderr)
     _require_answer(stack)
     path = connected.connect(stack)
     if (chooser := connected.find_stack()[1]) != "vital connect":

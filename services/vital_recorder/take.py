@@ -14,7 +14,7 @@ from mcap.records import Message as Record
 
 from vital.episodes import container, messages
 from vital.episodes.container import LogWriter
-from vital.episodes.episode import Header
+from vital.episodes.episode import HOLE, Header, has_hole
 from vital.episodes.log import DAMAGE
 from vital.episodes.messages import KINDS, Message, RobotState, Sequences
 from vital.store.workspace import Workspace
@@ -59,6 +59,8 @@ class Take:
 
     def keep(self, failure: str | None, *, corrected: bool = False) -> None:
         origin = "corrected" if corrected else self._header.origin
+        if origin != "policy" and has_hole(self.missed):
+            failure = failure or HOLE
         self._store(self._header.model_copy(update={"failure": failure, "interrupted": None, "origin": origin}))
 
     def interrupt(self, why: str) -> None:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from grpc import StatusCode
 
 from vital.control.rollout import Clock, Controller
-from vital.episodes.episode import Header
+from vital.episodes.episode import HOLE, Header, has_hole
 from vital.errors import VitalError
 from vital.twin.trial import judged_run
 from vital.wire import topics
@@ -84,6 +84,8 @@ class Stage:
                 raise
             if cell.refusal:
                 self._await_rest()
+            if not (keep_failure or take.failure) and has_hole(self._recorder.status().missed):
+                take.failure = HOLE
             self._close(take, keep=keep_failure or not take.failure)
 
     def _require_recorder(self) -> None:

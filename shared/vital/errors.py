@@ -41,7 +41,8 @@ def damaged_as(kind: str, path: Path, *errors: type[Exception]) -> Iterator[None
 
 def require_version(path: Path, found: object, known: int) -> None:
     if found != known:
-        raise VitalError(f"{path}: format version {found} is not one that this VITAL reads ({known}); upgrade VITAL")
+        remedy = "make it again" if isinstance(found, int) and found < known else "upgrade VITAL"
+        raise VitalError(f"{path}: format version {found} is not one that this VITAL reads ({known}); {remedy}")
 
 
 def tally(causes: Mapping[str, int], most: int | None = None) -> str:

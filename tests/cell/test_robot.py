@@ -2,6 +2,7 @@
 
 import queue
 import signal
+import time
 from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from itertools import islice
@@ -315,6 +316,22 @@ def test_the_arms_wait_for_a_controller_that_is_always_late(robot, trace):
     assert late == [False, False, True, True, False]
     assert_smooth_to_rest(targets := trace.at_rest(), TASK.cell)
     assert targets[-1, 0, 5] > HOME[0, 5] + 0.01  # The change of mind was carried out.
+
+
+def test_a_path_planned_from_an_old_observation_is_never_begun(robot, trace):
+    turned_down = []
+    with robot.lease("Ada") as lease:
+        cell = RemoteCell(lease, TASK, SCENE)
+
+        def controller(_):
+            turned_down.append(cell.turned_down)
+            if len(turned_down) > 1:
+                return None
+            time.sleep(1.2)
+            return command_of(swinging(HOME, 1))
+
+        assert rollout(cell, controller) is None
+    assert (turned_down, cell.tick) == ([False, True], 0)
 
 
 def test_a_refusal_ends_a_rollout_with_the_supervisors_reason(robot):

@@ -24,6 +24,7 @@ from vital_trainer.servicer import MOST_WATCHERS
 
 MAIN = "import sys; from vital_cli.main import main; sys.exit(main())"
 PATIENCE_S = 180
+RAY = ("NodeManagerService/GetSystemConfig", "ObjectManagerService/Pull", "CoreWorkerService/NumPendingTasks")
 Code = grpc.StatusCode
 
 
@@ -144,6 +145,30 @@ def test_commands_give_the_same_in_the_stack_as_here(user, made, rig, connected)
     fetched = Path(there["report"])
     assert fetched.parent == user.root / "fetched"
     assert fetched.read_bytes() == (rig.home / "reports" / Path(evaluated["report"]).name).read_bytes()
+
+
+def test_a_jobs_processes_want_the_token_and_end_with_it(user, rig, connected):
+    with connected():
+        job = user.json("eval", "stacking", "--trials", 1000, "--detach")["job"]
+        eventually(lambda: rig.runs("validate", "ray::_run_batch"), PATIENCE_S)
+        listening = [socket for process in rig.family("validate") for socket in process.net_connections()]
+        ports = {socket.laddr.port for socket in listening if socket.status == psutil.CONN_LISTEN}
+        answers = {port: {status_without_token(rig.stack.host, port, method) for method in RAY} for port in ports}
+        user.json("jobs", "cancel", job)
+    assert len(ports) == len(RAY)
+    assert all(found == {Code.UNAUTHENTICATED, Code.UNIMPLEMENTED} for found in answers.values()), answers
+    with connected():
+        user.json("eval", "stacking", "--trials", 1)
+    eventually(lambda: not rig.runs("validate", "ray::"), PATIENCE_S)
+
+
+def status_without_token(host, port, method):
+    with grpc.insecure_channel(f"{host}:{port}", [("grpc.enable_http_proxy", 0)]) as channel:
+        try:
+            channel.unary_unary(f"/ray.rpc.{method}")(b"", timeout=30)
+        except grpc.RpcError as error:
+            return error.code()
+    return Code.OK
 
 
 def test_bad_requests_get_their_status_and_leave_the_trainer_up(rig, tmp_path):

@@ -124,6 +124,14 @@ def test_where_straight_braking_is_not_clear_it_stays_on_the_path(cell):
     assert supervisor.obstruction(tight, np.array(robot.path), np.full(2, gripper.STROKE)) is None
     assert_smooth_to_rest(robot.path, cell)
 
+    follower, command = Follower(robot := Tracing(tight)), command_of(path, 0.0)
+    command.widths[8:] = gripper.STROKE
+    follower.submit(command, 0)
+    follower.wait(8, lambda: None)
+    follower.come_to_rest(lambda: None)
+    assert len(robot.grips) > 8
+    assert set(robot.grips) == {robot.grips[0]}, "a stop opens no gripper"
+
 
 def test_a_repeated_command_is_not_checked_for_clearance_again(cell, monkeypatch):
     checked, obstruction = [], supervisor.obstruction

@@ -238,6 +238,7 @@ def test_a_lost_bus_is_counted_or_named(own_lab):
     done, kept = lab.client.stop(item), lab.ticks(item)
     assert done.missed == log.read_header(lab.path(item)).missed == {topics.STATE.name: next(ticks) - len(kept)}
     assert done.missed[topics.STATE.name] >= 20
+    assert log.read_header(lab.path(item)).failure == "recording_gap"
 
     item = lab.start()
     lab.publish(range(10))

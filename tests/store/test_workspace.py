@@ -73,3 +73,12 @@ def test_defaults_set_at_once_are_both_kept(workspace):
             for change in [pool.submit(workspace.make_current, "pick", **{key: i}) for key in ("dataset", "policy")]:
                 change.result()
             assert (workspace.current("pick").dataset, workspace.current("pick").policy) == (i, i)
+
+
+def test_listing_passes_over_a_file_that_is_removed_meanwhile(tmp_path, monkeypatch):
+    workspace, items = Workspace(tmp_path), ["stacking-p000000001", "stacking-p000000002"]
+    (tmp_path / "policies").mkdir()
+    paths = [workspace.path("policies", item) for item in items]
+    paths[1].touch()
+    monkeypatch.setattr(type(tmp_path), "glob", lambda *_: paths)
+    assert workspace.ids("policies") == items[1:]

@@ -118,7 +118,10 @@ class Follower(Supervised):
         if self.queued:
             braking = self._supervisor.braking(self._recent)
             self._halting = not self._supervisor.is_clear(braking, self.applied.widths, self._seen)
-            if not self._halting:
+            if self._halting:
+                grippers = (np.tile(last, (self.queued, 1)) for last in (self.applied.widths, self.applied.forces))
+                self._queue = Targets(self._queue.joints, *grippers)
+            else:
                 self._queue, self._braking, self.strayed = self._queue.rows(slice(0)), braking, True
 
     def step(self) -> None:

@@ -1,5 +1,6 @@
 """An episode in memory: what the cell reported and what the operator did, frame by frame."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -11,6 +12,14 @@ from vital.world.parts import Name
 from vital.world.spec import Spec
 from vital.world.state import Facts, Observation, Scene
 from vital.world.task import Task
+
+HOLE = "recording_gap"  # the cause of failure of an episode that cannot be learned from for what it missed
+_MOST_MISSED = 6  # messages of the robot or the scene: a tenth of a second of one topic
+
+
+def has_hole(missed: Mapping[str, int]) -> bool:
+    """A grasp could be misplaced across it. Missed pictures do no harm."""
+    return sum(count for topic, count in missed.items() if topic.startswith(("/robot/", "/scene/"))) > _MOST_MISSED
 
 
 class Header(Spec):

@@ -58,6 +58,8 @@ STACK_CONFIG = {
     "grpc_client_keepalive_timeout_ms": 10_000,
     # Chunks go straight to the job, so that none is lost with the node that made it. Larger results are made again.
     "max_direct_call_object_size": 8 * 2**20,
+    # A worker process serves one job only, so it must not outlive it.
+    "kill_idle_workers_interval_ms": 1000,
     # A task waits until a worker of its kind joins.
     "enable_infeasible_task_early_exit": False,
 }

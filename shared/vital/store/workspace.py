@@ -5,7 +5,7 @@ import re
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, get_args
@@ -57,8 +57,12 @@ class Workspace:
     def ids(self, kind: Kind, task: str | None = None) -> list[str]:
         """Oldest first."""
         suffix = _SUFFIXES[kind]
-        paths = [path for path in (self.root / kind).glob(f"[!.]*-*{suffix}") if path.is_dir() == (kind == "datasets")]
-        items = [path.name.removesuffix(suffix) for path in sorted(paths, key=lambda p: (p.lstat().st_mtime, p.name))]
+        dated = []
+        for path in (self.root / kind).glob(f"[!.]*-*{suffix}"):
+            with suppress(FileNotFoundError):  # Another process has just removed it.
+                if path.is_dir() == (kind == "datasets"):
+                    dated.append((path.lstat().st_mtime, path.name.removesuffix(suffix)))
+        items = [item for _, item in sorted(dated)]
         return [item for item in items if task in (None, task_of(item))]
 
     def tasks(self) -> set[str]:

@@ -4,8 +4,10 @@ The arms go on moving while the controller thinks. A controller whose commands e
 One that gives a few ticks at a time is asked ahead of the arms, with the newest measurements and the time at which
 its command will start. If a pause of this process makes the arms brake, they take a run-up and rejoin the path, and
 the controller's clock leaves that out. After two late answers in a row, the arms stop and wait for the third.
+A path that was planned from an old observation is dropped, and the controller looks again.
 """
 
+import time
 from dataclasses import replace
 
 import grpc
@@ -26,6 +28,7 @@ from vital.world.state import LEAD, Command, Facts, Observation, Scene
 from vital.world.task import Task
 
 _REJOINS = 10  # tries in a row
+_STALE_S = 1.0  # from an observation to the path that answers it
 _BEFORE = 2  # rows of rest that the path begins with
 
 
@@ -48,6 +51,8 @@ class RemoteCell(Supervised):
         self._detours = 0  # ticks of run-ups
         self._resumed = 0  # the tick that the last of them led to
         self._look = 0  # the tick at which the controller observes next
+        self._observed = time.monotonic()
+        self._stale = 0  # answers in a row
 
     @property
     def time(self) -> float:
@@ -67,6 +72,7 @@ class RemoteCell(Supervised):
         return convert.facts_of(messages.decode(self._state.facts, messages.SceneFacts))
 
     def observe(self) -> Observation:
+        self._observed = time.monotonic()
         self._look, arms = max(self._look, self.tick), self._state.arms
         poses = {role: from_pose((p.x, p.y, p.z, p.qx, p.qy, p.qz, p.qw)) for role, p in self._state.objects.items()}
         return Observation(
@@ -83,6 +89,15 @@ class RemoteCell(Supervised):
 
     def follow(self, command: Command, clock: Clock) -> None:
         start, rows = self._look, len(command.joints)
+        self._stale = self._stale + 1 if rows > LEAD and time.monotonic() - self._observed > _STALE_S else 0
+        if self._stale:
+            self.turned_down = True
+            self._halt(clock)
+            if self._stale == _REJOINS:
+                raise RefusedError(
+                    f"the policy keeps taking over {_STALE_S:g} s to answer; is this machine overloaded?"
+                )
+            return
         taken = self._submit(command, start + self._detours, clock)
         # While none of its ticks has passed, a command that was not taken can still be carried out whole.
         before, self.turned_down = self.turned_down, not taken and self.tick > start

@@ -16,6 +16,7 @@ from vital.wire.v1.robot_pb2_grpc import RobotStub
 
 _HEARTBEAT_S = 0.05
 _PATIENCE_S = 15.0
+_MOST_UNREAD = 36_000  # replies, one a tick
 
 
 @dataclass(frozen=True)
@@ -90,6 +91,8 @@ class Lease:
                 for reply in self._call:
                     self.time = reply.state.time
                     self._replies.put(reply)
+                    if self._replies.qsize() > _MOST_UNREAD:
+                        self.abort(VitalError("the robot's replies were not being read, so the lease was given up"))
         except StatusError as error:
             # The lease has no deadline, so that status is the robot's own, and so are the words.
             lapsed = error.code == grpc.StatusCode.DEADLINE_EXCEEDED

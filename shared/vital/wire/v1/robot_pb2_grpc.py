@@ -78,7 +78,7 @@ class RobotServicer:
 
     def Stop(self, request, context):
         """Brakes the arms and ends the lease. No lease is given until ClearStop, even after a restart of the service.
-        It needs no lease, and waits for no other call.
+        It needs no lease, and waits at most for the check of one command.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

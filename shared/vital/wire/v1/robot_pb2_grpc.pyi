@@ -48,7 +48,7 @@ class RobotStub:
     """
     Stop: _grpc.UnaryUnaryMultiCallable[_robot_pb2.StopRobotRequest, _robot_pb2.RobotStatus]
     """Brakes the arms and ends the lease. No lease is given until ClearStop, even after a restart of the service.
-    It needs no lease, and waits for no other call.
+    It needs no lease, and waits at most for the check of one command.
     """
     ClearStop: _grpc.UnaryUnaryMultiCallable[_robot_pb2.ClearStopRequest, _robot_pb2.RobotStatus]
     """Moves nothing."""
@@ -72,7 +72,7 @@ class RobotAsyncStub(RobotStub):
     """
     Stop: _aio.UnaryUnaryMultiCallable[_robot_pb2.StopRobotRequest, _robot_pb2.RobotStatus]  # type: ignore[assignment]
     """Brakes the arms and ends the lease. No lease is given until ClearStop, even after a restart of the service.
-    It needs no lease, and waits for no other call.
+    It needs no lease, and waits at most for the check of one command.
     """
     ClearStop: _aio.UnaryUnaryMultiCallable[_robot_pb2.ClearStopRequest, _robot_pb2.RobotStatus]  # type: ignore[assignment]
     """Moves nothing."""
@@ -105,7 +105,7 @@ class RobotServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_robot_pb2.RobotStatus, _abc.Awaitable[_robot_pb2.RobotStatus]]:
         """Brakes the arms and ends the lease. No lease is given until ClearStop, even after a restart of the service.
-        It needs no lease, and waits for no other call.
+        It needs no lease, and waits at most for the check of one command.
         """
 
     @_abc_1.abstractmethod

@@ -98,7 +98,7 @@ class TrainerServicer:
         raise NotImplementedError('Method not implemented!')
 
     def Submit(self, request, context):
-        """Queues a long request: learn, generate, train or eval. Jobs run one at a time, in order.
+        """Queues a long request: learn, generate, train, eval, correct or finetune. Jobs run one at a time, in order.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

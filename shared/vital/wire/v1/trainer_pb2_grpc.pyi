@@ -39,7 +39,7 @@ class TrainerStub:
     Ask: _grpc.UnaryUnaryMultiCallable[_trainer_pb2.WorkspaceRequest, _trainer_pb2.WorkspaceReply]
     """Answers a quick request: list, show, remove, promote, rollback, name or relabel."""
     Submit: _grpc.UnaryUnaryMultiCallable[_trainer_pb2.WorkspaceRequest, _trainer_pb2.Job]
-    """Queues a long request: learn, generate, train or eval. Jobs run one at a time, in order."""
+    """Queues a long request: learn, generate, train, eval, correct or finetune. Jobs run one at a time, in order."""
     ListJobs: _grpc.UnaryUnaryMultiCallable[_trainer_pb2.ListJobsRequest, _trainer_pb2.JobList]
     WatchJob: _grpc.UnaryStreamMultiCallable[_trainer_pb2.JobId, _trainer_pb2.Job]
     """The job as it is now, and again whenever it changes, until it has ended. Leaving does not affect the job."""
@@ -63,7 +63,7 @@ class TrainerAsyncStub(TrainerStub):
     Ask: _aio.UnaryUnaryMultiCallable[_trainer_pb2.WorkspaceRequest, _trainer_pb2.WorkspaceReply]  # type: ignore[assignment]
     """Answers a quick request: list, show, remove, promote, rollback, name or relabel."""
     Submit: _aio.UnaryUnaryMultiCallable[_trainer_pb2.WorkspaceRequest, _trainer_pb2.Job]  # type: ignore[assignment]
-    """Queues a long request: learn, generate, train or eval. Jobs run one at a time, in order."""
+    """Queues a long request: learn, generate, train, eval, correct or finetune. Jobs run one at a time, in order."""
     ListJobs: _aio.UnaryUnaryMultiCallable[_trainer_pb2.ListJobsRequest, _trainer_pb2.JobList]  # type: ignore[assignment]
     WatchJob: _aio.UnaryStreamMultiCallable[_trainer_pb2.JobId, _trainer_pb2.Job]  # type: ignore[assignment]
     """The job as it is now, and again whenever it changes, until it has ended. Leaving does not affect the job."""
@@ -96,7 +96,7 @@ class TrainerServicer(metaclass=_abc_1.ABCMeta):
         request: _trainer_pb2.WorkspaceRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_trainer_pb2.Job, _abc.Awaitable[_trainer_pb2.Job]]:
-        """Queues a long request: learn, generate, train or eval. Jobs run one at a time, in order."""
+        """Queues a long request: learn, generate, train, eval, correct or finetune. Jobs run one at a time, in order."""
 
     @_abc_1.abstractmethod
     def ListJobs(
