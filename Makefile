@@ -5,7 +5,7 @@ PEER_INSTALLED := .venv-peer/.installed
 EXTRAS = $(shell $(BIN)/python -c 'import tomllib; \
 	print(*tomllib.load(open("pyproject.toml", "rb"))["project"]["optional-dependencies"], sep=",")')
 
-.PHONY: install proto demo test test-stack bench bench-stack bench-success
+.PHONY: install proto demo test test-stack bench bench-stack bench-success bench-gap
 
 install: $(INSTALLED)
 
@@ -22,7 +22,7 @@ test: install
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 # Needs Docker. COMPOSE_UP=--no-build takes the image vital-robotics-test as it is.
 test-stack: install
@@ -32,10 +32,13 @@ bench: install $(PEER_INSTALLED)
 	$(BIN)/python tests/benchmarks/speed.py
 
 bench-stack: install
-	status=0; for name in idle streams serving; do $(BIN)/python tests/benchmarks/$$name.py || status=1; done; exit $$status
+	status=0; for name in idle streams serving catalog; do $(BIN)/python tests/benchmarks/$$name.py || status=1; done; exit $$status
 
 bench-success: install
 	$(BIN)/python tests/benchmarks/success.py
+
+bench-gap: install
+	$(BIN)/python tests/benchmarks/gap.py
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 is needed: make PYTHON=python3.11")'
