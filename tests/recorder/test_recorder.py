@@ -110,7 +110,7 @@ def test_all_between_start_and_stop_is_recorded_and_can_be_learned_from(lab):
     expected = {name: [m.time for topic, m in sent if topic.name == name] for name in topics.TOPICS}
     stored = list(log.read_messages(lab.path(item)))
     assert {name: [m.time for topic, m in stored if topic == name] for name in topics.TOPICS} == expected
-    assert (done.messages, done.missed) == ({name: len(times) for name, times in expected.items()}, {})
+    assert (done.messages, done.missed) == ({name: len(times) for name, times in expected.items() if times}, {})
     assert {(m.color, m.depth) for name, m in stored if "camera" in name} == {(frame.color, frame.depth)}
     episode = log.read(lab.path(item))
     assert episode.header == shown.header.model_copy(update={"duration": pytest.approx(shown.header.duration)})
