@@ -4,13 +4,14 @@ import hmac
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 
 import zmq
 from zmq.auth.thread import ThreadAuthenticator
 
 from vital.errors import VitalError
 from vital.wire.service import log
-from vital.wire.sockets import DOMAIN, key_pair, server_socket
+from vital.wire.sockets import DOMAIN, key_pair, on_lane, server_socket
 from vital.wire.stack import Stack
 from vital.wire.topics import LANES, Lane
 
@@ -18,7 +19,7 @@ from vital.wire.topics import LANES, Lane
 def serve(stack: Stack, stopping: threading.Event) -> None:
     with ExitStack() as lanes:
         for lane in LANES:
-            lanes.enter_context(_forwarding(stack, lane))
+            on_lane(lane, partial(lanes.enter_context, _forwarding(stack, lane)))
         log.info("serving", address=stack.listening("control_in"))
         stopping.wait()
 

@@ -2,6 +2,7 @@
 
 import errno
 import math
+import os
 import threading
 import time
 from collections.abc import Callable
@@ -11,6 +12,7 @@ from dataclasses import dataclass
 from vital.store.workspace import Workspace
 from vital.wire.bus import Received, Subscriber
 from vital.wire.service import log
+from vital.wire.sockets import give_way
 from vital_recorder.take import Take, require_room
 
 LONGEST_S = 30 * 60
@@ -57,6 +59,7 @@ class Session:
         return self.ending
 
     def _run(self) -> None:
+        give_way()
         ending = Ending(interrupted="recorder_failed")
         try:
             ending = self._store(self._record())
@@ -110,8 +113,12 @@ class Session:
         return reached
 
     def _write(self, received: Received) -> None:
+        polite_until = time.monotonic() + _BATCH_S
         for topic, message in received:
             self.take.add(topic.name, message)
+            # A whole batch would keep a core from control for milliseconds. On a busy machine, keeping up comes first.
+            if time.monotonic() < polite_until:
+                os.sched_yield()
         if time.monotonic() - self._flushed >= _FLUSH_S:
             self.take.flush()
             self._flushed = time.monotonic()

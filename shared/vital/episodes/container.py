@@ -26,7 +26,7 @@ MOST_RECORD_BYTES = 64 * 2**20
 
 _LIBRARY = "vital"
 _COVER_BYTES = 8192
-_CHUNK_BYTES = 2**20
+_CHUNK_BYTES = 2**17  # compressed in one go, during which control may have to wait for the core
 
 
 class Cover(BaseModel):

@@ -11,6 +11,7 @@ import time
 from collections import Counter
 from collections.abc import Iterable
 from contextlib import ExitStack
+from functools import partial
 from typing import Any, Self
 
 import zmq
@@ -19,7 +20,7 @@ from msgspec.structs import replace
 from vital.episodes import messages
 from vital.episodes.messages import M
 from vital.errors import VitalError
-from vital.wire.sockets import MAX_BYTES, QUEUE, Socket, client_socket
+from vital.wire.sockets import MAX_BYTES, QUEUE, Socket, client_socket, on_lane
 from vital.wire.stack import Stack
 from vital.wire.topics import LANES, TOPICS, Lane, Topic
 
@@ -37,7 +38,9 @@ class _Endpoint:
 
     def __init__(self, stack: Stack, lanes: Iterable[Lane], kind: int) -> None:
         self._stack = stack
-        self._sockets = {lane: client_socket(zmq.Context(), stack, lane, kind) for lane in lanes}
+        self._sockets = {
+            lane: on_lane(lane, partial(client_socket, zmq.Context(), stack, lane, kind)) for lane in lanes
+        }
 
     def __enter__(self) -> Self:
         return self

@@ -1,5 +1,11 @@
 """The bus's ZeroMQ sockets: encrypted with keys made from the secret, and with bounded queues."""
 
+import os
+import sys
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
 import zmq
 from zmq.utils import z85
 
@@ -7,6 +13,7 @@ from vital.wire.stack import Stack
 from vital.wire.topics import Lane
 
 Socket = zmq.Socket[bytes]
+T = TypeVar("T")
 
 DOMAIN = "vital"  # in which the bus checks its clients' keys
 MAX_BYTES: dict[Lane, int] = {"control": 64 * 2**10, "frames": 8 * 2**20}  # of one message
@@ -23,6 +30,21 @@ _OPTIONS = {
     zmq.TCP_KEEPALIVE_INTVL: 1,
     zmq.TCP_KEEPALIVE_CNT: 3,
 }
+
+
+def give_way() -> None:
+    """This thread, and any that it starts, keeps its share of the machine but takes no core from another on waking.
+
+    A lower priority would help control more on an idle machine, but would lose frames on a busy one.
+    """
+    if sys.platform == "linux":
+        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+
+
+def on_lane(lane: Lane, make: Callable[[], T]) -> T:
+    """Threads that are started to make something for the frames' lane give way to control."""
+    with ThreadPoolExecutor(1, initializer=give_way if lane == "frames" else None) as maker:
+        return maker.submit(make).result()
 
 
 def key_pair(stack: Stack, side: str) -> tuple[bytes, bytes]:
