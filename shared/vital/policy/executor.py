@@ -9,6 +9,7 @@ from vital.control.attempts import Propose, Queries
 from vital.control.belief import Belief, glanced, updated
 from vital.control.course import Course
 from vital.control.grasps import repertoire_of
+from vital.control.lift import lift
 from vital.control.memory import Memory
 from vital.control.motion import command_for, event_rows
 from vital.control.sequencer import next_motion
@@ -73,11 +74,20 @@ class Executor:
         spare = 0 if self._open_loop else SPARE_GRASPS
         motion, after = next_motion(self._repertoire, self._propose, believed, memory, spare_grasps=spare)
         if motion is None:
-            return replace(after, course=None)
+            stuck = after.gave_up == "no_plan" and memory.resuming
+            return (self._lifting(believed, memory, belief, standing) if stuck else None) or replace(after, course=None)
         command = command_for(self._task, motion, standing)
         course = Course(observation.time, command.joints, command.widths, command.forces, *event_rows(motion))
         undo = memory.history, memory.moves_done, memory.grasps
         return replace(after, course=course, screened=poses, undo=undo, resuming=False, patience=0)
+
+    def _lifting(self, believed: Observation, memory: Memory, belief: Belief, standing: Command) -> Memory | None:
+        """A carry that was broken off low down begins where no demonstration did. Each lift counts as another break."""
+        for arm, grip in enumerate(belief.grips):
+            if grip and (command := lift(self._task, believed, arm, grip, standing)):
+                course = Course(believed.time, command.joints, command.widths, command.forces)
+                return replace(memory, course=course, broken_off=memory.broken_off + 1)
+        return None
 
     def _standing(self, observation: Observation, course: Course | None, belief: Belief) -> Command:
         """The command that changes nothing: a gripper that holds something keeps squeezing."""
